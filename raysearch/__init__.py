@@ -1,0 +1,1 @@
+"""Hyperparameter search for speech and audio models."""

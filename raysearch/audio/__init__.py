@@ -1,0 +1,1 @@
+"""Decode, resample and perturb audio."""

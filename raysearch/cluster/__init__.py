@@ -1,0 +1,1 @@
+"""Start or join Ray; submit and follow jobs."""

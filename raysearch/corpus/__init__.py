@@ -1,0 +1,1 @@
+"""Tables and folders to clips, targets, speakers and splits."""

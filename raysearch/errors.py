@@ -1,0 +1,15 @@
+"""The errors that reach users as a message instead of a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class RaysearchError(Exception):
+    """A problem that the user can fix. The message names the cause."""
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid name, or lists them all if none is near."""
+    names = sorted(valid)
+    nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.5)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."

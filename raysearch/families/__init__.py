@@ -1,0 +1,1 @@
+"""Model families: their settings, how they fit and how they predict."""

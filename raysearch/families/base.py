@@ -1,0 +1,178 @@
+"""The one interface between a model family and everything that searches, scores and stores it."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from raysearch.corpus.task import Outputs, Targets, Task
+from raysearch.features.front_end import Features, FrontEnd
+
+
+class Section(BaseModel):
+    """Settings as a space file spells them. A validator that raises ValueError states a constraint."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """What a sweep may use, counting workers that the autoscaler has yet to start."""
+
+    cpus: int
+    gpus: int = 0
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a space may suit itself to."""
+
+    hardware: Hardware
+    clips: int
+    audio_seconds: float
+    budget_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Resources:
+    """One trial's share. Keep to a few values: Ray reuses an actor only for an equal request."""
+
+    cpus: int = 1
+    gpus: float = 0
+
+
+@dataclass(frozen=True)
+class Labelled:
+    features: Features
+    targets: Targets
+
+
+@dataclass(frozen=True)
+class ModelState:
+    """Everything that a fit learnt, in forms that JSON and safetensors hold."""
+
+    facts: dict[str, Any]
+    arrays: dict[str, NDArray[Any]]
+
+
+class Checkpoint(Protocol):
+    """Where a long fit keeps its progress, so that a retry need not start again."""
+
+    def due(self) -> bool: ...
+    def save(self, state: ModelState) -> None: ...
+    def load(self) -> ModelState | None: ...
+
+
+@dataclass(frozen=True)
+class Context:
+    task: Task
+    score: Callable[[Targets, Outputs], float]
+    """The sweep's metric, signed so that higher is better."""
+    seed: int = 0
+    device: str = "cpu"
+    deadline: float | None = None
+    """The `time.time()` by which the fit must have yielded its last step."""
+    chosen: Mapping[str, Any] = field(default_factory=dict)
+    """For a fit without dev clips: the `Step.chosen` that the search arrived at."""
+    unlabelled: Features | None = None
+    preview: Features | None = None
+    """The test clips, without labels, for `Variant.preview` alone. Nothing is fitted to them."""
+    warm_start: ModelState | None = None
+    checkpoint: Checkpoint | None = None
+
+
+class Model(ABC):
+    """A fitted model. A clip's result does not depend on the clips that come with it."""
+
+    @abstractmethod
+    def predict(self, features: Features) -> Outputs: ...
+
+    @abstractmethod
+    def embed(self, features: Features) -> NDArray[np.float32]:
+        """[clips, dimensions]: the representation that the prediction is made from."""
+
+    @abstractmethod
+    def state(self) -> ModelState: ...
+
+    def attention(self, features: Features) -> NDArray[np.float32] | None:
+        """[queries, frames]: where the model looks in the first clip, if it has attention."""
+        return None
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One of several models that a single fit tries, such as a checkpoint's representation."""
+
+    columns: dict[str, Any]
+    score: float
+    preview: Outputs | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """The best model of a fit so far."""
+
+    progress: int
+    """Epochs, or whatever the family counts; it rises from step to step."""
+    score: float | None
+    """The dev score of what `snapshot` gives; None without dev clips or before the first scoring."""
+    snapshot: Callable[[], Model]
+    chosen: dict[str, Any] = field(default_factory=dict)
+    """What the fit picked on dev, such as the epoch and C."""
+    curves: dict[str, float] = field(default_factory=dict)
+    """Readings at this step, such as `train_loss`."""
+    variants: tuple[Variant, ...] = ()
+    """Those first tried at this step."""
+
+
+Config = TypeVar("Config", bound=Section)
+
+
+class Family(ABC, Generic[Config]):
+    """A kind of model. A fit whose loss stops being finite raises FloatingPointError."""
+
+    settings: type[Config]
+    prune_after: ClassVar[int | None] = None
+    """The first progress at which a score says enough to stop a trial; None never prunes."""
+    fuses_early: ClassVar[bool] = False
+    """Whether `Model.embed` is a fair input to a new back end: not so if labels shaped it."""
+    relative_cost: ClassVar[float] = 1.0
+    """Rough CPU seconds of one fit per 1,000 s of training audio. It orders spaces not yet timed."""
+
+    @abstractmethod
+    def front_ends(self, config: Config) -> tuple[FrontEnd, ...]:
+        """What the shards must hold. It may depend on the `features` section alone."""
+
+    @abstractmethod
+    def fit(self, config: Config, train: Labelled, dev: Labelled | None, context: Context) -> Iterator[Step]:
+        """Yields at least one step; with dev clips, the last one has a score."""
+
+    @abstractmethod
+    def restore(self, config: Config, task: Task, state: ModelState, device: str = "cpu") -> Model: ...
+
+    def resources(self, config: Config, hardware: Hardware) -> Resources:
+        return Resources()
+
+    def is_costly(self, config: Config, hardware: Hardware) -> bool:
+        """Whether refitting a finalist over folds would take out of all proportion long."""
+        return False
+
+    def finish(self, config: Config, searched: ModelState, clips: Labelled, context: Context) -> Model:
+        """The final model on train and dev together, given the one that the search fitted on train."""
+        return deque(self.fit(config, clips, None, context), maxlen=1)[0].snapshot()
+
+    def suit(self, space: dict[str, Any], situation: Situation) -> dict[str, Any]:
+        """The space's sections with every automatic value settled.
+
+        Raises RaysearchError if the family cannot run here, for want of a package or weights.
+        """
+        return space
+
+    def tabulate(self, variants: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+        """A results table from every variant of a space: its columns plus `trial`, `dev` and `test`."""
+        return []

@@ -1,0 +1,1 @@
+"""Front ends: a waveform to MFCCs, Mel spectra, descriptors or embeddings."""

@@ -1,0 +1,58 @@
+"""What every front end is: frozen settings and one `extract`."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raysearch.audio.waveform import Waveform
+from raysearch.features.frames import Frames
+
+
+@dataclass(frozen=True)
+class Signals:
+    """A batch of waveforms, and the work on it that front ends share."""
+
+    waveforms: Sequence[Waveform]
+    device: str = "cpu"
+    shared: dict[Hashable, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class FrontEnd(ABC):
+    revision: ClassVar[int] = 1
+    """Raise it whenever `extract` changes its result, so that no stale shard is read."""
+    wants_gpu: ClassVar[bool] = False
+
+    @abstractmethod
+    def extract(self, signals: Signals) -> list[NDArray[np.float32]]:
+        """One finite [frames, dimensions] array a clip, whatever else is in the batch."""
+
+    @property
+    def key(self) -> str:
+        settings = {item.name: getattr(self, item.name) for item in fields(self) if item.compare}
+        digest = hashlib.sha256(json.dumps([self.revision, settings], sort_keys=True).encode())
+        return f"{type(self).__name__.lower()}-{digest.hexdigest()[:16]}"
+
+    def pack(self, folder: Path) -> None:  # noqa: B027
+        """Writes into a bundle whatever files `extract` needs on another machine."""
+
+    def unpacked(self, folder: Path) -> Self:
+        """An equal front end that reads what `pack` wrote."""
+        return self
+
+
+Features = Mapping[FrontEnd, Frames]
+"""The same clips, in the same order, through several front ends."""
+
+
+def extract(front_ends: Iterable[FrontEnd], waveforms: Sequence[Waveform], device: str = "cpu") -> Features:
+    """The one path from audio to a model's input, for shards, robustness and prediction alike."""
+    signals = Signals(waveforms, device)
+    return {front_end: Frames.of(front_end.extract(signals)) for front_end in dict.fromkeys(front_ends)}

@@ -1,0 +1,1 @@
+"""Bundles, prediction and fusion."""

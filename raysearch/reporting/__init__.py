@@ -1,0 +1,1 @@
+"""Plain records to MLflow runs, tables, plots and HTML."""

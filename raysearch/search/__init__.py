@@ -1,0 +1,1 @@
+"""Sampling, pruning and running trials."""

@@ -1,0 +1,1 @@
+"""A corpus's features as cached Parquet shards, shared between trials."""

@@ -1,0 +1,1 @@
+"""Batches, the training loop, augmentation, precision and device."""
