@@ -69,7 +69,9 @@ class ModelResult(BaseModel):
     """One row of the leaderboard: a space's best model, or a fusion."""
 
     name: str
-    kind: Literal["space", "early_fusion", "late_fusion"]
+    kind: Literal["space", "early_fusion", "late_fusion", "selection"]
+    """`selection` is the winner's row with outer folds: its test scores pool each fold's own winner,
+    and its one member is the model that won the search on all the clips."""
     config: dict[str, Any] | None = None
     chosen: dict[str, Any] = Field(default_factory=dict)
     trials: int = 0
