@@ -1,0 +1,143 @@
+"""A corpus as the rest of the project sees it, whatever it was read from."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raysearch.corpus.task import Targets, Task
+
+Split = Literal["train", "dev", "test"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+
+Indices = NDArray[np.int64]
+"""Positions in `Corpus.clips`, ascending."""
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    id: str
+    """Unique in its corpus, and the same wherever the corpus is copied."""
+    path: str
+    """As the user would recognise it."""
+    uri: str
+    """Absolute: pass it to `audio.decode.load` with `start_s` and `end_s`."""
+    start_s: float | None = None
+    end_s: float | None = None
+    digest: str = ""
+    """A hash of the file's content and the segment. Empty until the clip is probed."""
+    seconds: float = 0.0
+    label: str | None = None
+    """None where it is withheld."""
+    speaker: str | None = None
+    split: Split | None = None
+    """Every clip of a `Corpus` has one."""
+    fold: int | None = None
+    columns: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The table's other columns."""
+    sound: str = ""
+    """A hash of the decoded samples, equal for the same audio in different files. Empty for silence."""
+
+
+@dataclass(frozen=True)
+class Skipped:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Corpus:
+    clips: Sequence[Clip]
+    task: Task
+    skipped: Sequence[Skipped] = ()
+    warnings: Sequence[str] = ()
+    understood: Mapping[str, str] = field(default_factory=dict)
+    """Sentences on how the `source`, the `labels` and the `splits` were read."""
+
+    def __len__(self) -> int:
+        return len(self.clips)
+
+    @cached_property
+    def targets(self) -> Targets:
+        """NaN for a withheld label, and for a test clip whose class train and dev lack."""
+        if self.task.is_regression:
+            return np.array([np.nan if clip.label is None else float(clip.label) for clip in self.clips])
+        index: dict[str | None, int] = {name: at for at, name in enumerate(self.task.classes)}
+        return np.array([index.get(clip.label, np.nan) for clip in self.clips], dtype=np.float64)
+
+    @cached_property
+    def groups(self) -> NDArray[np.int64]:
+        """[clips]: clips that must stay on one side of a split share a number."""
+        return group_clips(self.clips)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the audio, labels, speakers and splits, but not with where the files lie."""
+        rows = [(clip.digest, clip.label, clip.speaker, clip.split, clip.fold) for clip in self.clips]
+        return hashlib.sha256(json.dumps([self.task.kind, rows]).encode()).hexdigest()[:16]
+
+    def indices(self, split: Split) -> Indices:
+        return np.flatnonzero([clip.split == split for clip in self.clips]).astype(np.int64)
+
+    def summary(self) -> dict[str, Any]:
+        """What was understood, as plain JSON values."""
+        seconds = [clip.seconds for clip in self.clips]
+        by_split = {split: [clip for clip in self.clips if clip.split == split] for split in SPLITS}
+        values = self.targets[~np.isnan(self.targets)]
+        return {
+            "clips": len(self.clips),
+            "task": self.task.kind,
+            "speakers": _count_speakers(self.clips),
+            "classes": self._count_classes(self.clips),
+            "positive": self.task.positive,
+            "scale": _spread(values) if self.task.is_regression and len(values) else None,
+            "blind": sum(clip.label is None for clip in self.clips),
+            "splits": {split: len(clips) for split, clips in by_split.items()},
+            "speakers_by_split": {split: _count_speakers(clips) for split, clips in by_split.items()},
+            "classes_by_split": {split: self._count_classes(clips) for split, clips in by_split.items()},
+            "folds": len({clip.fold for clip in self.clips} - {None}),
+            "seconds": {"total": round(sum(seconds), 3), **_spread(seconds or [0.0])},
+            "columns": list(dict.fromkeys(name for clip in self.clips for name in clip.columns)),
+            "understood": dict(self.understood),
+            "fingerprint": self.fingerprint,
+            "skipped": [{"path": item.path, "reason": item.reason} for item in self.skipped],
+            "warnings": list(self.warnings),
+        }
+
+    def _count_classes(self, clips: Sequence[Clip]) -> dict[str, int]:
+        counts = Counter(clip.label for clip in clips)
+        return {name: counts[name] for name in self.task.classes}
+
+
+def group_clips(clips: Sequence[Clip], by_speaker: bool = True) -> NDArray[np.int64]:
+    """[clips]: numbers from 0 that join the clips of one speaker and the clips with identical audio."""
+    parent = list(range(len(clips)))
+
+    def root(at: int) -> int:
+        while parent[at] != at:
+            parent[at] = parent[parent[at]]
+            at = parent[at]
+        return at
+
+    first_with: dict[tuple[str, str], int] = {}
+    for at, clip in enumerate(clips):
+        for kind, value in (("speaker", clip.speaker if by_speaker else None), ("sound", clip.sound)):
+            if value:
+                earlier, later = sorted((root(first_with.setdefault((kind, value), at)), root(at)))
+                parent[later] = earlier
+    return np.unique([root(at) for at in range(len(clips))], return_inverse=True)[1].astype(np.int64)
+
+
+def _count_speakers(clips: Sequence[Clip]) -> int:
+    return len({clip.speaker for clip in clips} - {None})
+
+
+def _spread(values: Sequence[float] | Targets) -> dict[str, float]:
+    low, median, high = (round(float(value), 6) for value in np.quantile(values, [0, 0.5, 1]))
+    return {"min": low, "median": median, "max": high}

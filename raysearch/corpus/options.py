@@ -1,0 +1,56 @@
+"""How to read a corpus, where its own names and layout do not say."""
+
+import re
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+
+from raysearch.errors import RaysearchError
+
+
+def flag(option: str) -> str:
+    """An option as it is typed on the command line."""
+    return "--" + option.replace("_", "-")
+
+
+class CorpusOptions(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    path_column: str | None = Field(default=None, description="The column that names the audio files.")
+    label_column: str | None = Field(default=None, description="The column to predict.")
+    speaker_column: str | None = Field(default=None, description="The column that names the speakers.")
+    split_column: str | None = Field(default=None, description="The column that says train, dev or test.")
+    fold_column: str | None = Field(default=None, description="The column that holds cross-validation folds.")
+    task: Literal["classification", "regression"] | None = Field(
+        default=None, description="Take the labels as classes or as a scale."
+    )
+    positive: str | None = Field(
+        default=None, description="The class whose recall a binary task reports. Default: the smaller class."
+    )
+    one_vs_rest: str | None = Field(default=None, description="Tell this class from all the others.")
+    label_pattern: str | None = Field(
+        default=None, description="A regular expression whose first group finds the label in a file's name."
+    )
+    speaker_pattern: str | None = Field(
+        default=None, description="A regular expression whose first group finds the speaker in a file's name."
+    )
+    audio_root: str | None = Field(
+        default=None, description="The folder that the table's paths start from. Default: the table's own."
+    )
+    layout: str | None = Field(
+        default=None,
+        description="A folder's layout: folders, crema-d, ravdess, emodb, baby-chillanto or compare. Default: detected.",
+    )
+    subset: str | None = Field(
+        default=None, description="A part of a known corpus: paper (CREMA-D), speech or song (RAVDESS)."
+    )
+    allow_speaker_overlap: bool = Field(default=False, description="Accept speakers who are in more than one split.")
+
+    @field_validator("label_pattern", "speaker_pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None, info: ValidationInfo) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise RaysearchError(f"{flag(str(info.field_name))} is not a regular expression: {error}.") from error
+        return pattern
