@@ -1,0 +1,87 @@
+"""What the families that turn each clip into one vector, without labels, have in common."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self, TypeVar
+
+from numpy.typing import NDArray
+from pydantic import model_validator
+
+from raysearch.corpus.task import Outputs, Task
+from raysearch.families.back_end import BackEnd, BackEndSettings, Vectors, choose_back_end, fit_back_end
+from raysearch.families.base import Context, Family, Labelled, Model, ModelState, Section, Step
+from raysearch.features.front_end import Features
+
+Learnt = dict[str, NDArray[Any]]
+
+
+class DescriptorGroups(Section):
+    """Which frame descriptors a model sees."""
+
+    energy: bool = True
+    pitch: bool = True
+    quality: bool = True
+    spectral: bool = True
+    mfcc: bool = True
+    mel: bool = True
+    deltas: bool = True
+
+    @property
+    def groups(self) -> list[str]:
+        return [name for name in DescriptorGroups.model_fields if name != "deltas" and getattr(self, name)]
+
+    @model_validator(mode="after")
+    def _has_a_group(self) -> Self:
+        if not self.groups:
+            raise ValueError("at least one group of descriptors must be on")
+        return self
+
+
+class VectorSettings(Section):
+    back_end: BackEndSettings = BackEndSettings()
+
+
+@dataclass(frozen=True)
+class VectorModel(Model):
+    encode: Callable[[Features], Vectors]
+    learnt: Learnt
+    back_end: BackEnd
+
+    def predict(self, features: Features) -> Outputs:
+        return self.back_end.predict(self.encode(features))
+
+    def embed(self, features: Features) -> Vectors:
+        return self.encode(features)
+
+    def state(self) -> ModelState:
+        return ModelState({}, self.learnt | self.back_end.arrays())
+
+
+Config = TypeVar("Config", bound=VectorSettings)
+
+
+class VectorFamily(Family[Config]):
+    fuses_early = True
+
+    def learn(self, config: Config, train: Features, context: Context) -> Learnt:
+        """Whatever `encode` needs from the training audio, such as a codebook."""
+        return {}
+
+    @abstractmethod
+    def encode(self, config: Config, learnt: Learnt, features: Features) -> Vectors: ...
+
+    def fit(self, config: Config, train: Labelled, dev: Labelled | None, context: Context) -> Iterator[Step]:
+        learnt = self.learn(config, train.features, context)
+        encode = partial(self.encode, config, learnt)
+        given = config.back_end, context.task, encode(train.features), train.targets
+        if dev is None:
+            back_end, score = fit_back_end(*given, context.chosen.get("cost", config.back_end.usual_cost)), None
+        else:
+            back_end, score = choose_back_end(*given, encode(dev.features), dev.targets, context.score)
+        model = VectorModel(encode, learnt, back_end)
+        yield Step(1, score, lambda: model, chosen={"cost": back_end.cost})
+
+    def restore(self, config: Config, task: Task, state: ModelState, device: str = "cpu") -> Model:
+        return VectorModel(partial(self.encode, config, state.arrays), state.arrays, BackEnd.from_arrays(state.arrays))
