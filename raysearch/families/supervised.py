@@ -1,0 +1,161 @@
+"""How the supervised networks fit, stop, resume and predict. A family adds only its encoder."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from raysearch.corpus.task import Outputs, Task
+from raysearch.errors import RaysearchError
+from raysearch.families.base import Context, Family, Hardware, Labelled, Model, ModelState, Resources, Step
+from raysearch.families.supervised_settings import SupervisedSettings
+from raysearch.features.front_end import Features, FrontEnd
+from raysearch.networks.encoder import Encoder, Predictor
+from raysearch.training.scoring import Scorer, attention_map
+from raysearch.training.supervised import Trainer, seed_torch
+
+Config = TypeVar("Config", bound=SupervisedSettings)
+
+
+@dataclass(frozen=True)
+class NetworkModel(Model):
+    network: Predictor
+    front_end: FrontEnd
+    task: Task
+
+    def predict(self, features: Features) -> Outputs:
+        return Scorer(self.network, features[self.front_end])()
+
+    def embed(self, features: Features) -> NDArray[np.float32]:
+        return Scorer(self.network, features[self.front_end], embed=True)()
+
+    def attention(self, features: Features) -> NDArray[np.float32] | None:
+        return attention_map(self.network, features[self.front_end][0])
+
+    def state(self) -> ModelState:
+        return ModelState({"classes": list(self.task.classes)}, _arrays(self.network.state_dict()))
+
+
+@dataclass(frozen=True)
+class _Best:
+    epoch: int
+    merit: float
+    score: float | None
+    weights: dict[str, Tensor]
+
+
+class SupervisedFamily(Family[Config]):
+    gpu_share: ClassVar[float]
+    """One trial leaves most of a card idle, so several share it."""
+
+    @abstractmethod
+    def encoder(self, config: Config) -> Encoder: ...
+
+    def network(self, config: Config, task: Task) -> Predictor:
+        features = config.features
+        return Predictor(
+            self.encoder(config),
+            features.dimensions,
+            task.outputs,
+            features.window_frames,
+            features.scaling,
+            config.model.head_dropout,
+        )
+
+    def front_ends(self, config: Config) -> tuple[FrontEnd, ...]:
+        return (config.features.front_end,)
+
+    def resources(self, config: Config, hardware: Hardware) -> Resources:
+        return Resources(gpus=self.gpu_share if hardware.gpus else 0)
+
+    def restore(self, config: Config, task: Task, state: ModelState, device: str = "cpu") -> Model:
+        return self._model(config, task, _tensors(state.arrays), device)
+
+    def fit(self, config: Config, train: Labelled, dev: Labelled | None, context: Context) -> Iterator[Step]:
+        task, training, front_end = context.task, config.training, config.features.front_end
+        seed_torch(context.seed, 0, context.device)
+        network = self.network(config, task)
+        if context.warm_start is not None:
+            _transfer(context.warm_start, network, task)
+        classes = None if task.is_regression else task.outputs
+        trainer = Trainer(
+            network, train.features[front_end], train.targets, classes, training.recipe, context.device, context.seed
+        )
+        scorer = None if dev is None else Scorer(trainer.result, dev.features[front_end], capture=True)
+        last_epoch = training.max_epochs if dev is not None else context.chosen.get("epochs", training.max_epochs)
+        saved = context.checkpoint.load() if context.checkpoint else None
+        best = None if saved is None else _resume(saved, trainer)
+
+        finished = False
+        while not finished:
+            trainer.train_epoch(context.deadline, scorer.windows if scorer else 0)
+            outputs = scorer() if scorer else None
+            curves = {"train_loss": trainer.stepper.mean_loss()}
+            score, merit = None, float(trainer.epochs)  # without dev clips, the latest epoch is the best
+            if dev is not None and outputs is not None:
+                if not np.isfinite(outputs).all():
+                    raise FloatingPointError("Training diverged: the outputs are no longer finite.")
+                score = context.score(dev.targets, outputs)
+                curves |= {"dev_loss": trainer.objective.of_predictions(outputs, dev.targets), "epoch_score": score}
+                merit = score if training.stop_on == "score" else -curves["dev_loss"]
+            if best is None or merit > best.merit:
+                weights = {name: tensor.clone() for name, tensor in trainer.result.state_dict().items()}
+                best = _Best(trainer.epochs, merit, score, weights)
+            finished = trainer.out_of_time or trainer.epochs >= min(last_epoch, best.epoch + training.patience)
+            if not finished and context.checkpoint and context.checkpoint.due():
+                context.checkpoint.save(_progress(trainer, best))
+            snapshot = partial(self._model, config, task, best.weights, context.device)
+            yield Step(trainer.epochs, best.score, snapshot, {"epochs": best.epoch}, curves)
+
+    def _model(self, config: Config, task: Task, weights: Mapping[str, Tensor], device: str) -> Model:
+        network = self.network(config, task)
+        try:
+            network.load_state_dict(weights)
+        except RuntimeError as error:
+            raise RaysearchError(f"The model's weights do not fit its settings. {error}") from error
+        return NetworkModel(network.to(device), config.features.front_end, task)
+
+
+def _arrays(tensors: Mapping[str, Tensor]) -> dict[str, NDArray[Any]]:
+    """Copies in C order, which safetensors assumes and channels-last weights are not in."""
+    return {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
+
+
+def _tensors(arrays: Mapping[str, NDArray[Any]]) -> dict[str, Tensor]:
+    return {name: torch.tensor(array) for name, array in arrays.items()}
+
+
+def _progress(trainer: Trainer, best: _Best) -> ModelState:
+    tensors = trainer.state() | {f"best.{name}": tensor for name, tensor in best.weights.items()}
+    return ModelState({"epochs": trainer.epochs, "best": [best.epoch, best.merit, best.score]}, _arrays(tensors))
+
+
+def _resume(saved: ModelState, trainer: Trainer) -> _Best:
+    tensors = _tensors(saved.arrays)
+    trainer.resume(tensors, saved.facts["epochs"])
+    epoch, merit, score = saved.facts["best"]
+    return _Best(epoch, merit, score, {name: tensors[f"best.{name}"] for name in trainer.result.state_dict()})
+
+
+def _transfer(source: ModelState, network: Predictor, task: Task) -> None:
+    """Takes every encoder weight that fits, and the head's rows for the classes that both tasks name."""
+    theirs, ours = _tensors(source.arrays), network.state_dict()
+    fitting = {name for name in ours if name in theirs and theirs[name].shape == ours[name].shape}
+    encoder = {name for name in fitting if name.startswith("encoder.")}
+    if not encoder:
+        raise RaysearchError("The model to start from shares no weights with this network: use its family and sizes.")
+    for name in encoder:
+        ours[name].copy_(theirs[name])
+    if theirs["head.weight"].shape[1] != network.encoder.size:
+        return
+    their_classes = source.facts["classes"] or [None]  # regression has one unnamed output
+    for row, label in enumerate(task.classes or [None]):
+        if label in their_classes:
+            for name in ("head.weight", "head.bias"):
+                ours[name][row] = theirs[name][their_classes.index(label)]

@@ -1,0 +1,82 @@
+"""The settings that the supervised networks share. docs/networks.md explains each."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from raysearch.families.base import Section
+from raysearch.features.front_end import FrontEnd
+from raysearch.features.padded import Padded
+from raysearch.features.spectral import MAX_BANDS, MAX_WINDOW_MS, LogMel, Mfcc
+from raysearch.networks.encoder import Scaling
+from raysearch.training.augment import Augmentation
+from raysearch.training.supervised import Recipe, Schedule
+
+
+class FeatureSettings(Section):
+    kind: Literal["mfcc", "mel"] = "mfcc"
+    coefficients: int = Field(36, ge=1, le=128)
+    bands: int = Field(64, ge=1, le=MAX_BANDS)
+    window_ms: int = Field(128, ge=1, le=MAX_WINDOW_MS)
+    hop_ms: int = Field(32, ge=5, le=MAX_WINDOW_MS)
+    seconds: float = Field(3.0, ge=0.1, le=30)
+    scaling: Scaling = "corpus"
+    pad_audio: bool = False
+
+    @property
+    def front_end(self) -> FrontEnd:
+        front_end = (Mfcc if self.kind == "mfcc" else LogMel)(self.dimensions, self.window_ms, self.hop_ms)
+        return Padded(front_end, self.seconds) if self.pad_audio else front_end
+
+    @property
+    def dimensions(self) -> int:
+        return self.coefficients if self.kind == "mfcc" else self.bands
+
+    @property
+    def window_frames(self) -> int:
+        return 1 + round(self.seconds * 1000) // self.hop_ms
+
+
+class TrainingSettings(Section):
+    learning_rate: float = Field(2e-3, gt=0)
+    schedule: Schedule = "cosine"
+    weight_decay: float = Field(0.01, ge=0)
+    beta2: float = Field(0.98, gt=0, lt=1)
+    batch_size: int = Field(32, ge=2, le=4096)
+    class_weighting: Literal["none", "balanced"] = "balanced"
+    label_smoothing: float = Field(0.1, ge=0, lt=1)
+    weight_averaging: float = Field(0.0, ge=0, lt=1)
+    cut: float = Field(0.3, ge=0, le=0.9)
+    time_mask: float = Field(0.0, ge=0, le=0.9)
+    feature_mask: float = Field(0.0, ge=0, le=0.9)
+    offset_noise: float = Field(0.0, ge=0)
+    max_epochs: int = Field(40, ge=1)
+    patience: int = Field(15, ge=1)
+    stop_on: Literal["score", "loss"] = "score"
+    precision: Literal["auto", "float32"] = "auto"
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(
+            learning_rate=self.learning_rate,
+            weight_decay=self.weight_decay,
+            beta2=self.beta2,
+            batch_size=self.batch_size,
+            max_epochs=self.max_epochs,
+            schedule=self.schedule,
+            balance_classes=self.class_weighting == "balanced",
+            label_smoothing=self.label_smoothing,
+            weight_averaging=self.weight_averaging,
+            augmentation=Augmentation(self.cut, self.time_mask, self.feature_mask, self.offset_noise),
+            allow_bf16=self.precision == "auto",
+        )
+
+
+class NetworkSettings(Section):
+    head_dropout: float = Field(0.0, ge=0, le=0.9)
+
+
+class SupervisedSettings(Section):
+    features: FeatureSettings = FeatureSettings()
+    model: NetworkSettings
+    training: TrainingSettings = TrainingSettings()

@@ -1,0 +1,32 @@
+"""Another front end's view of clips that are first padded with silence, as the attention paper's are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raysearch.audio.waveform import SAMPLE_RATE
+from raysearch.features.front_end import FrontEnd, Signals
+
+
+@dataclass(frozen=True)
+class Padded(FrontEnd):
+    """A clip shorter than `seconds` is centred in silence; a longer one is left whole."""
+
+    inner: FrontEnd
+    seconds: float
+
+    @property
+    def key(self) -> str:
+        return f"padded{self.revision}-{self._samples}-{self.inner.key}"
+
+    @property
+    def _samples(self) -> int:
+        return round(self.seconds * SAMPLE_RATE)
+
+    def extract(self, signals: Signals) -> list[NDArray[np.float32]]:
+        padded = []
+        for waveform in signals.waveforms:
+            missing = max(0, self._samples - len(waveform))
+            padded.append(np.pad(waveform, (missing // 2, missing - missing // 2)))
+        return self.inner.extract(Signals(padded, signals.device))

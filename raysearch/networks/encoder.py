@@ -1,0 +1,60 @@
+"""What the supervised networks share: input scaling, an encoder that sums up a window, and a linear head."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+Scaling = Literal["none", "corpus", "clip"]
+
+
+def valid_frames(lengths: Tensor, width: int) -> Tensor:
+    """[batch, width]: true where a frame is not padding."""
+    return torch.arange(width, device=lengths.device) < lengths[:, None]
+
+
+class Encoder(nn.Module):
+    """Maps frames [batch, time, dimensions], zero beyond their lengths [batch], to [batch, size]."""
+
+    size: int
+    fixed_window = False
+    """Whether padding affects the result, so that every batch must be padded to the whole window."""
+    wide = False
+    """Whether large matrix products dominate a step, so that bfloat16 pays on a CPU too."""
+
+    def attention(self, frames: Tensor, lengths: Tensor) -> Tensor | None:
+        """[queries, time] for a batch of one; each row sums to 1."""
+        return None
+
+
+class Predictor(nn.Module):
+    """Its state holds the statistics of its training data, so the state alone restores it."""
+
+    input_mean: Tensor
+    input_std: Tensor
+    target_mean: Tensor
+    target_std: Tensor
+
+    def __init__(
+        self, encoder: Encoder, dimensions: int, outputs: int, window: int, scaling: Scaling, head_dropout: float = 0.0
+    ) -> None:
+        super().__init__()
+        self.encoder, self.window, self.scaling = encoder, window, scaling
+        self.dropout = nn.Dropout(head_dropout)
+        self.head = nn.Linear(encoder.size, outputs)
+        self.register_buffer("input_mean", torch.zeros(dimensions))
+        self.register_buffer("input_std", torch.ones(dimensions))
+        self.register_buffer("target_mean", torch.zeros(1))
+        self.register_buffer("target_std", torch.ones(1))
+
+    def scale(self, frames: Tensor, lengths: Tensor) -> Tensor:
+        """The encoder's input, from frames [batch, time, dimensions] with anything in their padding."""
+        valid = valid_frames(lengths, frames.shape[1])[..., None].to(frames.dtype)
+        mean = self.input_mean
+        if self.scaling == "clip":
+            mean = (frames * valid).sum(1, keepdim=True) / lengths[:, None, None]
+        return (frames - mean) / self.input_std * valid
+
+    def forward(self, scaled: Tensor, lengths: Tensor) -> Tensor:
+        """[batch, outputs]: logits, or standardised values."""
+        return self.head(self.dropout(self.encoder(scaled, lengths))).float()

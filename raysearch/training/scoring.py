@@ -1,0 +1,79 @@
+"""Runs a network over every window of some clips, for dev scores and predictions alike."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from raysearch.features.frames import Frames
+from raysearch.networks.encoder import Predictor
+from raysearch.training.batches import DeviceClips, Indices, sorted_batches, upload
+from raysearch.training.graphs import Graphed
+
+_CPU_BATCH, _GPU_BATCH = 32, 128
+
+
+def windows(lengths: Indices, window: int) -> tuple[Indices, Indices]:
+    """The clip and first frame of each window: as few as cover a clip, evenly spread, so none is a short rest."""
+    counts = -(-lengths // window)
+    clips = np.repeat(np.arange(len(lengths)), counts)
+    ranks = np.arange(len(clips)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return clips, ranks * np.maximum(lengths - window, 0)[clips] // np.maximum(counts - 1, 1)[clips]
+
+
+def padded_lengths(network: Predictor, lengths: Indices) -> Indices:
+    """The frames that a batch must have room for, by clip."""
+    return np.full_like(lengths, network.window) if network.encoder.fixed_window else lengths.clip(max=network.window)
+
+
+class Scorer:
+    """Call it for each clip's mean over its windows: outputs in the labels' units or, with `embed`, embeddings.
+
+    It computes in float32, since rounding to bfloat16 would make a result depend on the rest of its batch.
+    """
+
+    def __init__(self, network: Predictor, frames: Frames, embed: bool = False, capture: bool = False) -> None:
+        device = network.input_mean.device
+        clips, firsts = windows(frames.lengths, network.window)
+        widths = padded_lengths(network, frames.lengths)[clips]
+        self.windows = len(clips)
+        self._network = network
+        self._counts = np.bincount(clips).astype(np.float32)[:, None]
+        self._batches = upload(
+            sorted_batches(widths, _GPU_BATCH if device.type == "cuda" else _CPU_BATCH), widths, str(device)
+        )
+        self._sums = torch.zeros(len(frames), network.encoder.size if embed else network.head.out_features).to(device)
+        table = torch.from_numpy(np.stack([clips, firsts], 1)).to(device)
+        work = partial(_accumulate, network, DeviceClips(frames, str(device)), table, embed, self._sums)
+        self._work = Graphed(work, device, capture)
+
+    @torch.no_grad()
+    def __call__(self) -> NDArray[np.float32]:
+        self._network.eval()
+        self._sums.zero_()
+        for batch in self._batches:
+            self._work(*batch)
+        return self._sums.cpu().numpy() / self._counts
+
+
+def _accumulate(
+    network: Predictor, source: DeviceClips, table: Tensor, embed: bool, sums: Tensor, rows: Tensor, width: int
+) -> None:
+    clips, firsts = table[rows].unbind(1)
+    lengths = source.lengths[clips].clamp(max=width)
+    scaled = network.scale(source.at(clips, firsts[:, None] + torch.arange(width, device=rows.device)), lengths)
+    if embed:
+        sums.index_add_(0, clips, network.encoder(scaled, lengths))
+    else:
+        sums.index_add_(0, clips, network(scaled, lengths) * network.target_std + network.target_mean)
+
+
+@torch.no_grad()
+def attention_map(network: Predictor, clip: NDArray[np.float32]) -> NDArray[np.float32] | None:
+    """[queries, frames] for the first window of a clip [frames, dimensions]."""
+    frames = torch.tensor(clip[None, : network.window], device=network.input_mean.device)
+    lengths = torch.tensor([frames.shape[1]], device=frames.device)
+    weights = network.eval().encoder.attention(network.scale(frames, lengths), lengths)
+    return None if weights is None else weights.cpu().numpy()

@@ -1,0 +1,189 @@
+"""Trains a `Predictor` on labelled clips, an epoch at a time."""
+
+import copy
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from raysearch.features.frames import Frames
+from raysearch.networks.encoder import Predictor
+from raysearch.training.adam import Adam
+from raysearch.training.augment import Augmentation
+from raysearch.training.batches import DeviceClips, shuffled_batches, upload
+from raysearch.training.precision import prefers_bf16
+from raysearch.training.scoring import padded_lengths
+from raysearch.training.stepper import Stepper
+
+Schedule = Literal["constant", "cosine"]
+
+# Features are in dB. A band that hardly varies, such as one above a telephone's range, is not blown up.
+_MIN_INPUT_STD = 1.0
+_MAX_STATISTICS_CLIPS = 4000
+_WARM_UP_SHARE = 0.05
+
+
+@dataclass(frozen=True)
+class Recipe:
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.0
+    beta2: float = 0.999
+    batch_size: int = 32
+    max_epochs: int = 30
+    schedule: Schedule = "constant"
+    balance_classes: bool = False
+    label_smoothing: float = 0.0
+    weight_averaging: float = 0.0
+    augmentation: Augmentation = field(default_factory=Augmentation)
+    allow_bf16: bool = True
+    capture: bool = True
+
+    def learning_rate_at(self, epochs: float) -> float:
+        """It depends on `max_epochs`, not on when a fit stops, so a refit of n epochs follows the search's first n."""
+        if self.schedule == "constant":
+            return self.learning_rate
+        done = min(epochs / self.max_epochs, 1.0)
+        return self.learning_rate * min(done / _WARM_UP_SHARE, (1 + math.cos(math.pi * done)) / 2)
+
+
+def seed_torch(seed: int, epoch: int, device: str) -> None:
+    """Each epoch has its own stream, so a resumed fit draws what an unbroken one would."""
+    mixed = int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0])
+    torch.default_generator.manual_seed(mixed)
+    if torch.device(device).type == "cuda":
+        torch.cuda.manual_seed(mixed)
+
+
+class Objective:
+    """Cross-entropy, or the squared error of standardised targets, as the training targets [clips] set them."""
+
+    def __init__(self, targets: NDArray[np.float64], classes: int | None, recipe: Recipe, device: str) -> None:
+        self.mean, self.std = (0.0, 1.0) if classes else (float(targets.mean()), float(targets.std()) or 1.0)
+        self._smoothing = recipe.label_smoothing
+        self._weights = None
+        if classes:
+            counts = np.bincount(targets.astype(np.int64), minlength=classes)
+            balanced = len(targets) / np.count_nonzero(counts) / counts.clip(min=1)
+            weights = balanced if recipe.balance_classes else np.ones(classes)
+            self._weights = torch.tensor(weights, dtype=torch.float32, device=device)
+
+    def encode(self, targets: NDArray[np.float64]) -> Tensor:
+        if self._weights is None:
+            return torch.tensor((targets - self.mean) / self.std, dtype=torch.float32)
+        return torch.tensor(targets, dtype=torch.int64)
+
+    def __call__(self, outputs: Tensor, encoded: Tensor) -> Tensor:
+        if self._weights is None:
+            return functional.mse_loss(outputs[:, 0], encoded)
+        losses = functional.cross_entropy(outputs, encoded, reduction="none", label_smoothing=self._smoothing)
+        # Not divided by the batch's own weights, which would undo the balance in batches without a rare class.
+        return (losses * self._weights.to(outputs.device)[encoded]).mean()
+
+    def of_predictions(self, outputs: NDArray[np.float32], targets: NDArray[np.float64]) -> float:
+        """The loss of outputs in the labels' units."""
+        return float(self(torch.from_numpy((outputs - self.mean) / self.std), self.encode(targets)))
+
+
+class Trainer:
+    """`classes` is None for regression. `result` is the network to score and keep."""
+
+    def __init__(
+        self,
+        network: Predictor,
+        frames: Frames,
+        targets: NDArray[np.float64],
+        classes: int | None,
+        recipe: Recipe,
+        device: str = "cpu",
+        seed: int = 0,
+    ) -> None:
+        self.objective = Objective(targets, classes, recipe, device)
+        _fit_scaling(network, frames, self.objective)
+        self.result = copy.deepcopy(network).to(device) if recipe.weight_averaging else network
+        self._network = network.to(device)
+        self._recipe, self._device, self._seed = recipe, device, seed
+        self._widths = padded_lengths(network, frames.lengths)
+        self._optimiser = Adam(network.parameters(), recipe.learning_rate, recipe.weight_decay, (0.9, recipe.beta2))
+        source, encoded = DeviceClips(frames, device), self.objective.encode(targets).to(device)
+        loss = partial(_loss, network, source, encoded, recipe.augmentation, self.objective)
+        bf16 = recipe.allow_bf16 and prefers_bf16(device, network.encoder.wide)
+        self.stepper = Stepper(loss, self._optimiser, bf16, capture=recipe.capture)
+        self.epochs = 0
+        self.out_of_time = False
+        self._seconds_per_clip = math.inf
+
+    def train_epoch(self, deadline: float | None = None, windows_to_score: int = 0) -> None:
+        """Takes at least one step, and breaks off while there is still time to score that many windows."""
+        self.epochs += 1
+        seed_torch(self._seed, self.epochs, self._device)
+        rng = np.random.default_rng([self._seed, self.epochs])
+        batches = upload(shuffled_batches(self._widths, self._recipe.batch_size, rng), self._widths, self._device)
+        self._network.train()
+        for number, batch in enumerate(batches, 1):
+            began = time.time()
+            rate = self._recipe.learning_rate_at(self.epochs - 1 + (number - 0.5) / len(batches))
+            self._optimiser.learning_rate.fill_(rate)
+            self.stepper.step(*batch)
+            now = time.time()
+            self._seconds_per_clip = min(self._seconds_per_clip, (now - began) / len(batch.clips))
+            # Scoring a window costs about half as much as training on it.
+            if deadline is not None and now + self._seconds_per_clip * windows_to_score / 2 >= deadline:
+                self.out_of_time = True
+                break
+        if self.result is not self._network:
+            self._average()
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors that a resumed fit needs, by name."""
+        parts = {"network": self._network.state_dict(), "adam": self._optimiser.state()}
+        if self.result is not self._network:
+            parts["average"] = self.result.state_dict()
+        return {f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}
+
+    def resume(self, state: Mapping[str, Tensor], epochs: int) -> None:
+        for name, tensor in self.state().items():
+            tensor.copy_(state[name].reshape(tensor.shape))
+        self.epochs = epochs
+
+    def _average(self) -> None:
+        """An exponential average over epochs, corrected as Adam's is so that it owes nothing to the initial weights."""
+        decay = self._recipe.weight_averaging
+        share = (1 - decay) / (1 - decay**self.epochs)
+        for mean, latest in zip(self.result.state_dict().values(), self._network.state_dict().values(), strict=True):
+            if mean.is_floating_point():
+                mean.lerp_(latest, share)
+
+
+def _loss(
+    network: Predictor,
+    source: DeviceClips,
+    encoded: Tensor,
+    augmentation: Augmentation,
+    objective: Objective,
+    clips: Tensor,
+    width: int,
+) -> Tensor:
+    return objective(network(*augmentation.draw(network, source, clips, width)), encoded[clips])
+
+
+def _fit_scaling(network: Predictor, frames: Frames, objective: Objective) -> None:
+    network.target_mean.fill_(objective.mean)
+    network.target_std.fill_(objective.std)
+    if network.scaling == "none":
+        return
+    # About one window's worth of each clip, so that a long recording counts no more than it does in training.
+    clips = (frames[clip] for clip in range(0, len(frames), -(-len(frames) // _MAX_STATISTICS_CLIPS)))
+    samples = [clip[:: max(1, len(clip) // network.window)] for clip in clips]
+    if network.scaling == "clip":
+        samples = [sample - sample.mean(0) for sample in samples]
+    values = np.concatenate(samples)
+    network.input_mean.copy_(torch.from_numpy(values.mean(0, dtype=np.float64)))
+    network.input_std.copy_(torch.from_numpy(values.std(0, dtype=np.float64).clip(min=_MIN_INPUT_STD)))
