@@ -44,11 +44,11 @@ def test_intervals_cover_the_truth_even_with_few_speakers(speakers):
     random = np.random.default_rng(0)
     targets, groups = np.arange(36.0) % 2, np.arange(36) * speakers // 36
     covered = 0
-    for seed in range(40):
+    for seed in range(200):
         outputs = answers(np.where(random.random(36) < 0.7, targets, 1 - targets))
         low, high = assess(BINARY, targets, outputs, groups, {}, seed).intervals["accuracy"]
         covered += low <= 0.7 <= high
-    assert covered >= 35
+    assert covered >= 184
 
 
 def test_clips_without_any_label_are_refused():

@@ -1,0 +1,45 @@
+"""The script that MLflow runs to load a registered winner. Nothing imports it."""
+
+import base64
+from typing import Any
+
+import pandas as pd
+from mlflow.exceptions import MlflowException
+from mlflow.models import set_model
+from mlflow.pyfunc import PythonModel
+
+import raysearch
+from raysearch.errors import RaysearchError
+
+
+class AudioModel(PythonModel):
+    """Predicts from the column `audio`, which holds audio files as bytes or base64."""
+
+    # The signature that is saved with the model checks the input; the hints below are not for MLflow.
+    _skip_type_hint_validation = True
+
+    def load_context(self, context: Any) -> None:
+        self._predictor = raysearch.load(context.artifacts["bundle"])
+
+    def predict(self, context: Any, model_input: Any, params: Any = None) -> Any:
+        try:
+            predictions = self._predictor.predict([_audio_file(cell) for cell in model_input["audio"]])
+        except RaysearchError as error:
+            raise MlflowException.invalid_parameter_value(str(error)) from None
+        return pd.DataFrame(
+            {"prediction": each.prediction, **{f"p({name})": p for name, p in (each.probabilities or {}).items()}}
+            for each in predictions
+        )
+
+
+def _audio_file(cell: Any) -> bytes:
+    """Always bytes: the predictor would take text for a path or URI, and open it on the server."""
+    if isinstance(cell, bytes | bytearray):
+        return bytes(cell)
+    try:
+        return base64.b64decode(cell)
+    except (TypeError, ValueError):
+        raise RaysearchError("`audio` must hold the content of an audio file, as bytes or base64.") from None
+
+
+set_model(AudioModel())

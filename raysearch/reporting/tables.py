@@ -1,0 +1,86 @@
+"""The rows, names and files that MLflow and the report have in common."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from raysearch.reporting.records import ModelResult, Results, Table
+
+REPORT_FILE = "report.html"
+PLOTS_FOLDER = "plots"
+
+
+def file_name(name: str) -> str:
+    """A name that is safe in any path. Different names stay different."""
+    safe = re.sub(r"[^A-Za-z0-9_-]+", "-", name)[:80]
+    return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def model_plots(model: ModelResult) -> str:
+    """The folder of one model's plots, relative to the sweep's."""
+    return f"{PLOTS_FOLDER}/{file_name(model.name)}"
+
+
+def as_yaml(config: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in nested.items():
+        flat.update(flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value})
+    return flat
+
+
+def columns(table: Table) -> list[str]:
+    return list(dict.fromkeys(column for row in table.rows for column in row))
+
+
+def figures(model: ModelResult, metric: str) -> dict[str, float]:
+    """A model's numbers under the names that every view uses, the sweep's metric first."""
+    splits = {split: scores for split, scores in (("dev", model.dev), ("test", model.test)) if scores}
+    named = {}
+    for split, scores in splits.items():
+        name = f"{split}_{metric}"
+        named[name] = scores.values[metric]
+        if metric in scores.intervals:
+            named[f"{name}_low"], named[f"{name}_high"] = scores.intervals[metric]
+        if metric in scores.baseline:
+            named[f"{name}_baseline"] = scores.baseline[metric]
+    for split, scores in splits.items():
+        named.update({f"{split}_{name}": value for name, value in scores.values.items()})
+    extras = {
+        f"dev_{metric}_perturbed": model.dev_robust,
+        "size_bytes": model.size_bytes,
+        "latency_ms": model.latency_ms,
+    }
+    return named | {name: value for name, value in extras.items() if value is not None}
+
+
+def leaderboard(results: Results) -> Table:
+    rows = [
+        {"rank": rank, "name": model.name, "kind": model.kind, **figures(model, results.sweep.metric)}
+        for rank, model in enumerate(results.models, 1)
+    ]
+    return Table(name="leaderboard", title="Leaderboard", rows=rows)
+
+
+def robustness(results: Results) -> Table:
+    metric = results.sweep.metric
+    rows = [
+        {
+            "model": model.name,
+            "condition": row.condition,
+            "clips": row.clips,
+            "repeats": row.repeats,
+            f"clean_{metric}": row.clean.get(metric),
+            metric: row.mean.get(metric),
+            "deviation": row.deviation.get(metric),
+        }
+        for model in results.models
+        for row in model.robustness
+    ]
+    return Table(name="robustness", title="Robustness", rows=rows)
