@@ -1,0 +1,80 @@
+"""The front end of a frozen pretrained encoder: the mean and deviation over time of each of its layers."""
+
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raysearch.features import weights
+from raysearch.features.front_end import FrontEnd, Signals
+
+_packed_here: dict[str, list[Path]] = {}
+"""By key, the folders in which this process has put an encoder, for further bundles to link to."""
+
+
+@dataclass(frozen=True)
+class Embeddings(FrontEnd):
+    """[layers + 1, 2 * width]: a row for the encoder's input and one for each layer."""
+
+    wants_gpu: ClassVar[bool] = True
+
+    encoder: str
+    """A hub name or a folder. Once pinned, as `weights.pin` spells it, `key` needs neither to be at hand."""
+    packed: Path | None = field(default=None, compare=False)
+
+    @property
+    def key(self) -> str:
+        """It follows the weights, wherever they lie."""
+        version = weights.split_version(self.encoder)[1] or weights.split_version(weights.pin(self.encoder))[1]
+        return f"embeddings-{self.revision}-{version}"
+
+    def extract(self, signals: Signals) -> list[NDArray[np.float32]]:
+        from raysearch.features.encoders import cached_encoder
+
+        encoder = cached_encoder(self._folder(), self.key, signals.device)
+        return [encoder.pool(waveform) for waveform in signals.waveforms]
+
+    def pack(self, folder: Path) -> None:
+        """Hard-links the encoder where it can, since a sweep's bundles would each hold hundreds of megabytes."""
+        target = folder / self.key
+        if target.is_dir():
+            return
+        exported, earlier = self.packed or self._exported(), _packed_here.setdefault(self.key, [])
+        target.mkdir(parents=True)
+        for file in exported.iterdir():
+            for source in (exported, *earlier):
+                with suppress(OSError):  # It is on another file system, or has since been moved.
+                    os.link(source / file.name, target / file.name)
+                    break
+            else:
+                shutil.copyfile(file, target / file.name)
+        earlier.append(target)
+
+    def unpacked(self, folder: Path) -> Self:
+        return replace(self, packed=folder.resolve() / self.key)
+
+    def _folder(self) -> Path:
+        return self.packed or weights.locate(self.encoder)
+
+    def _exported(self) -> Path:
+        """The encoder alone, written once beside the hub's cache."""
+        weights.require_extra()
+        from huggingface_hub import cached_assets_path
+
+        from raysearch.features.encoders import export
+
+        store = cached_assets_path("raysearch") / self.key
+        if not store.is_dir():
+            with tempfile.TemporaryDirectory(dir=store.parent) as scratch:
+                draft = Path(scratch) / self.key
+                draft.mkdir()
+                export(self._folder(), draft)
+                with suppress(OSError):  # Another process was first.
+                    draft.rename(store)
+        return store

@@ -1,0 +1,108 @@
+"""Finds a pretrained encoder's files, in a folder or on the Hugging Face hub, and names their exact version.
+
+An encoder is spelt `NAME` or, once pinned, `NAME@VERSION`: the hub's commit, or a digest of the folder.
+"""
+
+import hashlib
+import json
+import os
+import re
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from raysearch.errors import RaysearchError
+
+MODEL_TYPES = ("whisper", "wav2vec2", "hubert", "wavlm", "data2vec-audio")
+SETTINGS_FILES = ("config.json", "preprocessor_config.json")
+_SHARD_INDEX = "model.safetensors.index.json"
+_FILES = (*SETTINGS_FILES, "model.safetensors", _SHARD_INDEX, "model-*-of-*.safetensors")
+_HUB_TIMEOUT_S = 5
+
+
+def require_extra() -> None:
+    if find_spec("transformers") is None:
+        raise RaysearchError("Pretrained encoders need an extra: pip install 'raysearch[pretrained]'.")
+    # The hub's client reads it on import.
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+
+def split_version(encoder: str) -> tuple[str, str | None]:
+    pinned = re.fullmatch(r"(.+)@([0-9a-f]{40})", encoder)
+    return (pinned[1], pinned[2]) if pinned else (encoder, None)
+
+
+def pin(encoder: str, download: bool = True) -> str:
+    """`NAME@VERSION`, with a folder's name made absolute. The weights are on this machine afterwards."""
+    name, _ = split_version(encoder)
+    folder = locate(encoder, download)
+    return f"{folder}@{_digest(folder)}" if _is_folder(name) else f"{name}@{folder.name}"
+
+
+def locate(encoder: str, download: bool = True) -> Path:
+    """The folder that holds the encoder. The network is used only if the hub's local cache lacks it."""
+    require_extra()
+    name, version = split_version(encoder)
+    folder = Path(name).expanduser().resolve() if _is_folder(name) else _from_hub(name, version, download)
+    if not _is_complete(folder):
+        raise RaysearchError(
+            f"The encoder '{name}' needs config.json and model.safetensors in {folder}. Pickled weights are not read."
+        )
+    model_type = read_settings(folder).get("model_type")
+    if model_type not in MODEL_TYPES:
+        raise RaysearchError(f"The encoder '{name}' is of type '{model_type}', not one of {', '.join(MODEL_TYPES)}.")
+    if version and _is_folder(name) and _digest(folder) != version:
+        raise RaysearchError(
+            f"The encoder in {folder} has changed since the sweep began. Start a sweep with a new name."
+        )
+    return folder
+
+
+def read_settings(folder: Path, name: str = "config.json") -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / name).read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise RaysearchError(f"{folder / name} cannot be read: {error}") from error
+
+
+def _is_folder(name: str) -> bool:
+    return name.startswith((".", "/", "~")) or Path(name).is_dir()
+
+
+def _is_complete(folder: Path) -> bool:
+    weights = ["model.safetensors"]
+    if (folder / _SHARD_INDEX).is_file():
+        weights = list(read_settings(folder, _SHARD_INDEX).get("weight_map", {}).values()) or weights
+    return all((folder / name).is_file() for name in ("config.json", *weights))
+
+
+def _from_hub(name: str, commit: str | None, download: bool) -> Path:
+    import huggingface_hub as hub
+
+    try:
+        cached = hub.try_to_load_from_cache(name, "config.json", revision=commit)
+        if isinstance(cached, str) and _is_complete(Path(cached).parent):
+            return Path(cached).parent
+        if download:
+            # A download retries for minutes when there is no network; this asks once.
+            hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json", revision=commit), timeout=_HUB_TIMEOUT_S)
+            return Path(hub.snapshot_download(name, revision=commit, allow_patterns=list(_FILES)))
+    except Exception as error:  # The client's HTTP library, and so its errors, differ between releases.
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise RaysearchError(f"The encoder '{name}' is not a folder and cannot be downloaded: {reason}") from error
+    raise RaysearchError(f"The encoder '{name}' has not been downloaded.")
+
+
+def _digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(path for pattern in _FILES for path in folder.glob(pattern)):
+        status = path.stat()
+        digest.update(path.name.encode() + _file_digest(path, status.st_size, status.st_ctime_ns))
+    return digest.hexdigest()[:40]
+
+
+@cache
+def _file_digest(path: Path, size: int, changed_ns: int) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
