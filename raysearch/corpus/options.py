@@ -18,9 +18,9 @@ class CorpusOptions(BaseModel):
 
     path_column: str | None = Field(default=None, description="The column that names the audio files.")
     label_column: str | None = Field(default=None, description="The column to predict.")
-    speaker_column: str | None = Field(default=None, description="The column that names the speakers.")
-    split_column: str | None = Field(default=None, description="The column that says train, dev or test.")
-    fold_column: str | None = Field(default=None, description="The column that holds cross-validation folds.")
+    speaker_column: str | None = Field(default=None, description="The column that names the speakers, or none.")
+    split_column: str | None = Field(default=None, description="The column that says train, dev or test, or none.")
+    fold_column: str | None = Field(default=None, description="The column of cross-validation folds, or none.")
     task: Literal["classification", "regression"] | None = Field(
         default=None, description="Take the labels as classes or as a scale."
     )
@@ -39,7 +39,7 @@ class CorpusOptions(BaseModel):
     )
     layout: str | None = Field(
         default=None,
-        description="A folder's layout: folders, crema-d, ravdess, emodb, baby-chillanto or compare. Default: detected.",
+        description="Force a folder's layout: folders, crema-d, ravdess, emodb, baby-chillanto or compare.",
     )
     subset: str | None = Field(
         default=None, description="A part of a known corpus: paper (CREMA-D), speech or song (RAVDESS)."

@@ -1,0 +1,234 @@
+"""From what the user typed to clips: list, probe, label, split, check."""
+
+import logging
+import posixpath
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from raysearch.audio import uris
+from raysearch.audio.decode import AUDIO_SUFFIXES, NOT_FOUND
+from raysearch.corpus import checks
+from raysearch.corpus.assign import complete_splits, read_given_splits
+from raysearch.corpus.columns import IGNORE
+from raysearch.corpus.corpus import Clip, Corpus, Split
+from raysearch.corpus.folders import list_files, list_folder
+from raysearch.corpus.labels import make_task, read_labels
+from raysearch.corpus.listing import WITHHELD, Entry, Listing, some, split_named
+from raysearch.corpus.locate import likely_cause
+from raysearch.corpus.numbers import to_text
+from raysearch.corpus.options import CorpusOptions
+from raysearch.corpus.probe import MapFiles, Probe, map_in_threads, probe_entries
+from raysearch.corpus.recipes import compare
+from raysearch.corpus.sheets import TABLE_SUFFIXES, suffix
+from raysearch.corpus.table import list_table
+from raysearch.errors import RaysearchError
+
+# More missing files than both of these is a wrong folder, not a few lost clips.
+MISSING_SHARE, MISSING_FILES = 0.1, 3
+
+_log = logging.getLogger(__name__)
+_UNPROBED = Probe()
+
+
+def read_corpus(
+    data: str | Path,
+    options: CorpusOptions | None = None,
+    seed: int = 0,
+    cache: Path | None = None,
+    strict: bool = True,
+    for_training: bool = True,
+    map_files: MapFiles = map_in_threads,
+) -> Corpus:
+    """Reads a table or a folder, local or at a URI.
+
+    `cache` is a folder that remembers what decoding each clip showed. Without `strict`, what would stop a sweep
+    becomes a warning. Without `for_training`, one class is enough and clips that have no split are test.
+    """
+    listing = _list_labelled(uris.absolute(str(data)), options or CorpusOptions())
+    listing.strict = strict
+    _name_entries(listing.entries)
+    _apply_options(listing)
+    probes = _probe(listing, cache, map_files)
+
+    given = read_given_splits(listing)
+    deciding = [entry for entry in listing.entries if entry.split != "test" or not for_training]
+    is_scale, on_labels = read_labels(listing, deciding or listing.entries)
+    if for_training:
+        _skip_unplaced(listing, has_splits=bool(given))
+        clips = [_clip(entry, probes[entry.id]) for entry in listing.entries]
+        checks.check_speaker_overlap(listing, clips)
+        clips, made = complete_splits(listing, clips, is_scale, seed)
+        on_splits = f"{given} {made}".strip()
+    else:
+        clips = [_clip(entry, probes[entry.id], "test") for entry in listing.entries]
+        on_splits = given or "None were made."
+
+    known = [clip for clip in clips if clip.split != "test" or not for_training] or clips
+    task = make_task(listing, is_scale, [clip.label for clip in known if clip.label is not None], for_training)
+    warnings = [*listing.warnings, *checks.audio_warnings(clips), *checks.label_warnings(clips, task)]
+    if for_training:
+        warnings += checks.split_warnings(clips, task)
+    understood = {"source": listing.source, "labels": on_labels, "splits": on_splits}
+    return Corpus(clips, task, listing.skipped, warnings, understood)
+
+
+def list_audio(inputs: Sequence[str | Path], options: CorpusOptions | None = None) -> list[Clip]:
+    """The clips that files, folders and tables name, in order. No audio is opened, and no label is needed."""
+    entries = [entry for item in inputs for entry in _list_unlabelled(str(item), options or CorpusOptions())]
+    _name_entries(entries)
+    return [_clip(entry) for entry in entries]
+
+
+def read_unlabelled(data: str | Path, cache: Path | None = None, map_files: MapFiles = map_in_threads) -> list[Clip]:
+    """The usable clips of a folder or table, with digests and durations but no labels. Logs those it skips."""
+    listing = Listing(CorpusOptions(), entries=_list_unlabelled(str(data), CorpusOptions()))
+    _name_entries(listing.entries)
+    probes = _probe(listing, cache, map_files)
+    if listing.skipped:
+        _log.warning("Skipped unlabelled audio: %s", some(f"{item.path} ({item.reason})" for item in listing.skipped))
+    for entry in listing.entries:
+        entry.label = entry.split = ""
+    return [_clip(entry, probes[entry.id]) for entry in listing.entries]
+
+
+def _list_labelled(uri: str, options: CorpusOptions) -> Listing:
+    if _is_folder(uri):
+        listing = list_folder(uri, options)
+    elif suffix(uri) in AUDIO_SUFFIXES:
+        raise RaysearchError(f"{uri} is one audio file. A corpus is a table of files and labels, or a folder.")
+    elif options.layout not in (None, "compare"):
+        raise RaysearchError(f"--layout describes a folder, and {uri} is not one.")
+    else:
+        listing = _list_table(uri, options, needs_labels=True)
+    if listing.options.subset:
+        raise RaysearchError("--subset needs a folder of CREMA-D or RAVDESS files, and this is neither.")
+    return listing
+
+
+def _list_unlabelled(item: str, options: CorpusOptions) -> list[Entry]:
+    uri = uris.absolute(item)
+    if _is_folder(uri):
+        entries = list_files(uri)
+        for entry in entries:
+            entry.path = entry.uri if uris.is_remote(uri) else posixpath.join(item, entry.path)
+        return entries
+    if suffix(uri) in TABLE_SUFFIXES:
+        # Columns that a model's training table had need not be in this one.
+        kept = CorpusOptions(path_column=options.path_column, audio_root=options.audio_root)
+        listing = _list_table(uri, kept, needs_labels=False)
+        if listing.skipped:
+            _log.warning("Skipped in %s: %s", item, some(f"{each.path} {each.reason}" for each in listing.skipped))
+        return listing.entries
+    return [Entry(item, uri)]
+
+
+def _list_table(uri: str, options: CorpusOptions, needs_labels: bool) -> Listing:
+    if folder := compare.challenge_folder(uri):
+        return compare.list_challenge(folder, uri, options, needs_labels)
+    return list_table(uri, options, needs_labels)
+
+
+def _is_folder(uri: str) -> bool:
+    try:
+        return uris.is_folder(uri)
+    except OSError as error:
+        raise RaysearchError(f"{uri} cannot be read: {error}") from error
+
+
+def _name_entries(entries: Sequence[Entry]) -> None:
+    """An id is the path and the segment, numbered where a table repeats them."""
+    uses: Counter[str] = Counter()
+    for entry in entries:
+        entry.path = entry.path.encode(errors="replace").decode()
+        name = entry.id or entry.path
+        if not entry.id and (entry.start_s or entry.end_s is not None):
+            name += f"#{to_text(entry.start_s or 0.0)}-{'' if entry.end_s is None else to_text(entry.end_s)}"
+        entry.id = name
+        while uses[entry.id]:
+            uses[name] += 1
+            entry.id = f"{name}~{uses[name]}"
+        uses[entry.id] += 1
+
+
+def _apply_options(listing: Listing) -> None:
+    options, entries = listing.options, listing.entries
+    for role in ("speaker", "split"):
+        if (getattr(options, f"{role}_column") or "").lower() == IGNORE:
+            for entry in entries:
+                setattr(entry, role, "")
+    for role, pattern in (("label", options.label_pattern), ("speaker", options.speaker_pattern)):
+        if pattern is None or not entries:
+            continue
+        search = re.compile(pattern).search
+        for entry in entries:
+            match = search(entry.path if "/" in pattern else posixpath.basename(entry.path))
+            group = match and (role if role in match.re.groupindex else min(match.re.groups, 1))
+            setattr(entry, role, (match[group or 0] or "") if match else "")
+        if not any(getattr(entry, role) for entry in entries):
+            raise RaysearchError(f"--{role}-pattern '{pattern}' matches no file name, such as '{entries[0].path}'.")
+    for entry in entries:
+        # macOS spells an accent as two characters, and Windows as one.
+        entry.label = unicodedata.normalize("NFC", entry.label.encode(errors="replace").decode()).strip()
+        entry.speaker = "" if entry.speaker == WITHHELD else unicodedata.normalize("NFC", entry.speaker).strip()
+
+
+def _probe(listing: Listing, cache: Path | None, map_files: MapFiles) -> dict[str, Probe]:
+    """Leaves only the usable entries in `listing`, and returns their probes by id."""
+    entries, listing.entries = listing.entries, []
+    probes = dict(zip((entry.id for entry in entries), probe_entries(entries, cache, map_files), strict=True))
+    for entry in entries:
+        if problem := probes[entry.id].problem:
+            listing.skip(entry, problem)
+        elif entry.uri.encode(errors="replace").decode() != entry.uri:
+            listing.skip(entry, "its name is not valid UTF-8: rename it")
+        else:
+            listing.entries.append(entry)
+
+    missing = [entry for entry in entries if probes[entry.id].problem == NOT_FOUND]
+    if missing and (not listing.entries or len(missing) > max(MISSING_SHARE * len(entries), MISSING_FILES)):
+        cause = likely_cause(missing[0].path, listing.root) if listing.root else ""
+        problem = (
+            f"The files of {len(missing):,} of {len(entries):,} clips are missing, first {missing[0].place}. {cause}"
+        )
+        if not listing.entries:
+            raise RaysearchError(problem)
+        listing.refuse(problem)
+    if not listing.entries:
+        raise RaysearchError(f"No clip is usable. {some((f'{s.path}: {s.reason}' for s in listing.skipped), 3)}")
+    return probes
+
+
+def _skip_unplaced(listing: Listing, has_splits: bool) -> None:
+    """Skips the clips that can neither be learnt from nor belong to test."""
+    entries, listing.entries = listing.entries, []
+    for entry in entries:
+        is_test = entry.split == "test" or (not has_splits and entry.label == WITHHELD)
+        if has_splits and not entry.split:
+            listing.skip(entry, "has no split, though other clips do")
+        elif entry.label in ("", WITHHELD) and not is_test:
+            listing.skip(entry, "has no label")
+        else:
+            listing.entries.append(entry)
+    if all(entry.label in ("", WITHHELD) for entry in listing.entries):
+        raise RaysearchError("No clip has both a label and a split. Fill them in, or use --split-column none.")
+
+
+def _clip(entry: Entry, probe: Probe = _UNPROBED, default_split: Split | None = None) -> Clip:
+    return Clip(
+        id=entry.id,
+        path=entry.path,
+        uri=entry.uri,
+        start_s=entry.start_s,
+        end_s=entry.end_s,
+        digest=probe.digest,
+        seconds=probe.seconds,
+        label=None if entry.label in ("", WITHHELD) else entry.label,
+        speaker=entry.speaker or None,
+        split=split_named(entry.split) or default_split,
+        fold=int(entry.fold) if entry.fold.isdecimal() else None,
+        columns=entry.columns,
+        sound=probe.sound,
+    )

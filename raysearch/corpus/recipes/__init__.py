@@ -1,0 +1,1 @@
+"""Well-known corpora, recognised by the names of their files."""

@@ -1,0 +1,167 @@
+"""CSV, TSV, XLSX, Parquet and JSON Lines files to numbered rows of text."""
+
+import csv
+import io
+import json
+import posixpath
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+from raysearch.audio import uris
+from raysearch.audio.decode import opened
+from raysearch.corpus.listing import MAX_CLIPS
+from raysearch.corpus.numbers import to_text
+from raysearch.errors import RaysearchError
+
+MAX_TABLE_BYTES = 256 * 2**20
+MAX_CELLS = 20_000_000
+MAX_TITLE_ROWS = 50
+
+Row = tuple[int, list[str]]
+"""A row's number, as an editor or a spreadsheet shows it, and its trimmed cells."""
+
+Reading = Callable[[], Iterator[Row]]
+"""One way to take a file's rows: a delimiter of a text file, or a sheet of a workbook."""
+
+_WORKBOOKS = (".xlsx", ".xlsm")
+_PARQUET = (".parquet", ".pq")
+_JSON_LINES = (".jsonl", ".ndjson", ".json")
+_OTHER_SPREADSHEETS = (".xls", ".ods", ".numbers")
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", *_WORKBOOKS, *_PARQUET, *_JSON_LINES, *_OTHER_SPREADSHEETS})
+
+
+def suffix(uri: str) -> str:
+    return posixpath.splitext(uris.name(uri))[1].lower()
+
+
+def readings(uri: str) -> list[Reading]:
+    """The ways to read a table. The caller picks the one in which it finds a header."""
+    kind = suffix(uri)
+    if kind in _OTHER_SPREADSHEETS:
+        raise RaysearchError(f"{uri}: {kind} files are not read. Save the sheet as .xlsx or .csv.")
+    with opened(uri) as file:
+        _check_size(uri, file.seek(0, io.SEEK_END))
+        file.seek(0)
+        data = file.read()
+    sources: Sequence[Callable[[], Iterable[tuple[int, Sequence[object]]]]]
+    if kind in _WORKBOOKS:
+        sources = _worksheets(uri, data)
+    elif kind in _PARQUET:
+        sources = [partial(_parquet, uri, data)]
+    elif kind in _JSON_LINES:
+        sources = [partial(_json_lines, uri, _text(uri, data))]
+    else:
+        text = _text(uri, data)
+        sources = [partial(_delimited, uri, text, delimiter) for delimiter in ",;\t|"]
+    return [partial(_rows, uri, source) for source in sources]
+
+
+def _rows(uri: str, source: Callable[[], Iterable[tuple[int, Sequence[object]]]]) -> Iterator[Row]:
+    """The rows that hold anything, within the limits."""
+    rows = cells = 0
+    for number, values in source():
+        texts = [value.strip() if isinstance(value, str) else _as_text(value) for value in values]
+        filled = any(texts)
+        rows, cells = rows + filled, cells + max(len(texts), 1)
+        _check_shape(uri, rows - MAX_TITLE_ROWS, cells)
+        if filled:
+            yield number, texts
+
+
+def _as_text(value: object) -> str:
+    if value is None or value != value:
+        return ""
+    return to_text(value) if isinstance(value, float) else str(value)
+
+
+def _text(uri: str, data: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(
+        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise RaysearchError(f"{uri} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return str(match)
+
+
+def _delimited(uri: str, text: str, delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise RaysearchError(f"{uri}, row {line}: {error}. Is a quotation mark left open?") from error
+
+
+def _json_lines(uri: str, text: str) -> Iterator[tuple[int, Sequence[object]]]:
+    records = []
+    names: dict[str, None] = {}
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise RaysearchError(f"{uri}, row {number}: expected one JSON object on each line (JSON Lines).")
+        records.append((number, record))
+        names.update(dict.fromkeys(record))
+        _check_shape(uri, len(records), len(records) * len(names))
+    yield 0, list(names)
+    for number, record in records:
+        yield number, [record.get(name) for name in names]
+
+
+def _parquet(uri: str, data: bytes) -> Iterator[tuple[int, Sequence[object]]]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        table = pq.ParquetFile(pa.BufferReader(data))
+        names = [field.name for field in table.schema_arrow if not pa.types.is_nested(field.type)]
+        metadata = table.metadata
+        _check_shape(uri, metadata.num_rows, metadata.num_rows * len(names))
+        _check_size(uri, sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups)))
+        yield 0, names
+        batches = table.iter_batches(batch_size=1024, columns=names)
+        rows = (row for batch in batches for row in zip(*(column.to_pylist() for column in batch.columns), strict=True))
+        yield from enumerate(rows, 1)
+    except (pa.ArrowException, OSError) as error:
+        raise RaysearchError(f"{uri} is not a readable Parquet file: {error}") from error
+
+
+def _worksheets(uri: str, data: bytes) -> list[Callable[[], Iterable[tuple[int, Sequence[object]]]]]:
+    import openpyxl  # type: ignore[import-untyped, unused-ignore]
+
+    # SyntaxError is the base of the XML parsers' errors.
+    damage = (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError)
+    advice = f"{uri} is not a readable XLSX workbook. Save it again as .xlsx or .csv."
+    try:
+        _check_size(uri, sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+        sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
+    except damage as error:
+        raise RaysearchError(advice) from error
+
+    def rows(at: int) -> Iterator[tuple[int, Sequence[object]]]:
+        try:
+            sheets[at].reset_dimensions()  # Some writers state a wrong size, which would cut the sheet short.
+            yield from enumerate(sheets[at].iter_rows(values_only=True), 1)
+        except damage as error:
+            raise RaysearchError(advice) from error
+
+    return [partial(rows, at) for at in range(len(sheets))]
+
+
+def _check_size(uri: str, size: int) -> None:
+    if size > MAX_TABLE_BYTES:
+        raise RaysearchError(f"{uri} holds {size >> 20:,} MiB; the limit for a table is {MAX_TABLE_BYTES >> 20} MiB.")
+
+
+def _check_shape(uri: str, rows: int, cells: int) -> None:
+    if rows > MAX_CLIPS or cells > MAX_CELLS:
+        raise RaysearchError(f"{uri} is past the limit for a table of {MAX_CLIPS:,} rows and {MAX_CELLS:,} cells.")
