@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from raysearch.reporting.records import ModelResult, Results, Table
+from raysearch.reporting.records import ModelResult, Results, RobustnessRow, Table
 
 REPORT_FILE = "report.html"
 PLOTS_FOLDER = "plots"
@@ -84,3 +84,7 @@ def robustness(results: Results) -> Table:
         for row in model.robustness
     ]
     return Table(name="robustness", title="Robustness", rows=rows)
+
+
+def is_subsample(model: ModelResult, row: RobustnessRow) -> bool:
+    return model.test is not None and row.clips < model.test.clips and not row.condition.startswith("corpus-")

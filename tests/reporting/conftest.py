@@ -18,7 +18,7 @@ from raysearch.reporting.spreadsheet import write_csv
 os.environ.update(store.quiet_settings())
 
 AWKWARD = Task("classification", ("<b>fear</b>", "=1+1", "$x^$", "_喜び"))
-GRID = {"drop_block": (0.15, 0.2), "truncate": (0.5, 0.7, 0.9), "noise": (0, 10, 20), "telephone": (None,)}
+GRID = {"drop_block": (0.15, 0.2), "shorten": (0.5, 0.7, 0.9), "noise": (0, 10, 20), "telephone": (None,)}
 
 
 def make_sweep(
