@@ -1,0 +1,109 @@
+"""Cuts the missing work into batches of bounded size, and refuses work whose shards would not fit."""
+
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from raysearch.audio.waveform import SAMPLE_RATE
+from raysearch.corpus.corpus import Clip
+from raysearch.errors import RaysearchError
+from raysearch.features.front_end import FrontEnd, extract
+
+MAX_SHARD_BYTES = 200 * 10**9
+"""What one call may add to the cache."""
+DISK_RESERVE_BYTES = 500 * 10**6
+
+_BATCH_BYTES = 96 * 10**6
+_BATCH_CLIPS = 2000
+# The least and most audio seconds of a batch. An encoder takes a hundred times as long over them as an STFT.
+_CHEAP_SECONDS = (60, 1000)
+_COSTLY_SECONDS = (10, 120)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Clips that all lack the same front ends. It becomes one task, and one shard for each of those."""
+
+    clips: Sequence[Clip]
+    front_ends: tuple[FrontEnd, ...]
+
+    @property
+    def pairs(self) -> int:
+        return len(self.clips) * len(self.front_ends)
+
+    @property
+    def is_costly(self) -> bool:
+        return any(front_end.wants_gpu for front_end in self.front_ends)
+
+    @property
+    def expected_bytes(self) -> float:
+        return sum(_expected_bytes(clip, _sizes(self.front_ends)) for clip in self.clips)
+
+
+def plan(clips: Sequence[Clip], lacking: Mapping[FrontEnd, set[str]], slots: int) -> list[Batch]:
+    """`slots` is how many batches run at once."""
+    groups: dict[tuple[FrontEnd, ...], list[Clip]] = {}
+    for clip in {clip.digest: clip for clip in clips}.values():
+        wanted = tuple(front_end for front_end, digests in lacking.items() if clip.digest in digests)
+        if wanted:
+            # Without the label and the table's other columns, which workers have no use for.
+            bare = Clip(clip.id, clip.path, clip.uri, clip.start_s, clip.end_s, clip.digest, clip.seconds)
+            groups.setdefault(wanted, []).append(bare)
+    batches = [batch for wanted, group in groups.items() for batch in _cut(Batch(group, wanted), slots)]
+    return sorted(batches, key=lambda batch: not batch.is_costly)
+
+
+def check_room(expected_bytes: float, cache: Path, written_bytes: float = 0) -> None:
+    """`expected_bytes` is the whole call's need, of which `written_bytes` are on the disk already."""
+    advice = "Search fewer front ends (windows, bands or encoders), or use fewer clips."
+    need = f"The features would take about {expected_bytes / 1e9:,.1f} GB"
+    if expected_bytes > MAX_SHARD_BYTES:
+        raise RaysearchError(f"{need}, above the limit of {MAX_SHARD_BYTES / 1e9:g} GB. {advice}")
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        free = shutil.disk_usage(cache).free
+    except OSError as error:
+        raise RaysearchError(f"Features cannot be kept in {cache}: {error}") from error
+    if expected_bytes - written_bytes > free - DISK_RESERVE_BYTES:
+        raise RaysearchError(
+            f"{need}, but the disk of {cache} has {free / 1e9:,.1f} GB free, "
+            f"of which {DISK_RESERVE_BYTES / 1e9:g} GB must stay so. {advice}"
+        )
+
+
+def _cut(whole: Batch, slots: int) -> Iterator[Batch]:
+    """Batches shrink towards the end, so that every slot finishes at about the same time."""
+    least_s, most_s = _COSTLY_SECONDS if whole.is_costly else _CHEAP_SECONDS
+    sizes = _sizes(whole.front_ends)
+    left_s = sum(clip.seconds for clip in whole.clips)
+    clips: list[Clip] = []
+    seconds = size = 0.0
+    for clip in whole.clips:
+        clips.append(clip)
+        seconds += clip.seconds
+        size += _expected_bytes(clip, sizes)
+        enough_s = min(max(left_s / (2 * slots), least_s), most_s)
+        if seconds >= enough_s or size >= _BATCH_BYTES or len(clips) >= _BATCH_CLIPS:
+            yield Batch(clips, whole.front_ends)
+            clips, left_s, seconds, size = [], left_s - seconds, 0, 0
+    if clips:
+        yield Batch(clips, whole.front_ends)
+
+
+def _expected_bytes(clip: Clip, sizes: tuple[float, float]) -> float:
+    return sizes[0] + sizes[1] * clip.seconds
+
+
+@cache
+def _sizes(front_ends: tuple[FrontEnd, ...]) -> tuple[float, float]:
+    """Bytes a clip and bytes a second, from two made-up clips. Encoders are left out: loading one takes seconds."""
+    noise = np.random.default_rng(0).normal(0, 0.1, 3 * SAMPLE_RATE).astype(np.float32)
+    cheap = [front_end for front_end in front_ends if not front_end.wants_gpu]
+    features = extract(cheap, [noise[:SAMPLE_RATE], noise]).values()
+    one_s, three_s = (sum(frames[clip].nbytes for frames in features) for clip in (0, 1))
+    per_second = max(three_s - one_s, 0) / 2
+    return max(one_s - per_second, 0), per_second

@@ -1,0 +1,61 @@
+"""A clip's audio, checked against its digest: a shard is never filed under content that it did not come from."""
+
+import os
+from collections.abc import Hashable
+from functools import lru_cache
+
+from raysearch.audio import uris
+from raysearch.audio.decode import AudioError, decode, load, opened
+from raysearch.audio.waveform import Waveform
+from raysearch.corpus.corpus import Clip
+from raysearch.corpus.listing import Entry
+from raysearch.corpus.probe import _clip_digest, _hash, hash_files
+
+# A larger file, such as a video, is decoded where it lies: its waveform is the smaller of the two.
+_LARGEST_BYTES = 20 * 10**6
+
+
+def fetched(clip: Clip, run: str) -> bytes | Waveform:
+    """The file's bytes, or the waveform where the clip is a small part of them."""
+    if not clip.start_s and clip.end_s is None:
+        with opened(clip.uri) as file:
+            if file.seek(0, os.SEEK_END) <= _LARGEST_BYTES:
+                file.seek(0)
+                content = file.read()
+                if _hash(content) == clip.digest:
+                    return content
+    try:
+        return load(clip.uri, clip.start_s, clip.end_s)
+    finally:
+        # After the decoding, so that an edit during it is noticed, and is blamed for any failure of it.
+        _check_unchanged(clip, run)
+
+
+def decoded(clip: Clip, audio: bytes | Waveform) -> Waveform:
+    try:
+        return decode(audio) if isinstance(audio, bytes) else audio
+    except AudioError as error:
+        raise AudioError(error.reason, clip.path) from error
+
+
+def _check_unchanged(clip: Clip, run: str) -> None:
+    entry = Entry(path=clip.path, uri=clip.uri, start_s=clip.start_s, end_s=clip.end_s)
+    if _clip_digest(_file_digest(clip.uri, _version(clip.uri), run), entry) != clip.digest:
+        raise AudioError("changed after the corpus was read. Run the command again.", clip.path)
+
+
+def _version(uri: str) -> Hashable:
+    with opened(uri) as file:
+        if uris.is_remote(uri):
+            return file.seek(0, os.SEEK_END), str(file.metadata())  # type: ignore[attr-defined]
+        status = os.fstat(file.fileno())
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@lru_cache(maxsize=4096)
+def _file_digest(uri: str, version: Hashable, run: str) -> str:
+    """A long recording is hashed once a worker, not once a segment."""
+    (probe,) = hash_files([uri])
+    if probe.problem:
+        raise AudioError(probe.problem, uri)
+    return probe.digest

@@ -1,0 +1,151 @@
+"""Shards on disk: CACHE/<front end's key>/<hash of its clips>.parquet. Nothing here needs Ray.
+
+A shard has a row a clip: its `digest`, its number of `frames`, and its `values` as little-endian float32 bytes,
+frame by frame. Bytes, unlike a list column, are written and read at the speed of a copy.
+"""
+
+import hashlib
+import secrets
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from raysearch.corpus.corpus import Clip
+from raysearch.errors import RaysearchError
+from raysearch.features.frames import Frames
+from raysearch.features.front_end import FrontEnd
+
+_SCHEMA = pa.schema(
+    [("digest", pa.string(), False), ("frames", pa.int64(), False), ("values", pa.large_binary(), False)]
+)
+_VALUE = np.dtype("<f4")
+_ABANDONED_AFTER_S = 3600
+
+
+@dataclass(frozen=True, slots=True)
+class _Place:
+    shard: Path
+    row: int
+    frames: int
+
+
+def missing(clips: Sequence[Clip], front_ends: Iterable[FrontEnd], cache: Path) -> int:
+    """How many pairs of distinct audio and front end the cache lacks."""
+    return sum(map(len, lacking(clips, front_ends, cache).values()))
+
+
+def lacking(clips: Sequence[Clip], front_ends: Iterable[FrontEnd], cache: Path) -> dict[FrontEnd, set[str]]:
+    """For each front end, the digests that are in no readable shard."""
+    digests = _digests(clips)
+    return {front_end: digests - _locate(digests, front_end, cache).keys() for front_end in dict.fromkeys(front_ends)}
+
+
+def read_frames(clips: Sequence[Clip], front_end: FrontEnd, cache: Path) -> Frames:
+    """In the clips' order. It holds the result and one shard in memory, and identical clips share their frames."""
+    digests = _digests(clips)
+    places = _locate(digests, front_end, cache)
+    if len(places) < len(digests):
+        raise RaysearchError(
+            f"{cache} lacks the {front_end.key} features of {len(digests) - len(places):,} clips. "
+            "Run the command again to compute them."
+        )
+    starts: dict[str, int] = {}
+    by_shard: dict[Path, list[str]] = {}
+    total = 0
+    for digest in dict.fromkeys(clip.digest for clip in clips):
+        starts[digest] = total
+        total += places[digest].frames
+        by_shard.setdefault(places[digest].shard, []).append(digest)
+
+    values = np.empty((0, 0), np.float32)
+    for shard, held in by_shard.items():
+        column = _read_values(shard)
+        for digest in held:
+            place, start = places[digest], starts[digest]
+            frames = np.frombuffer(column[place.row].as_buffer(), _VALUE).reshape(place.frames, -1)
+            if not len(values):
+                values = np.empty((total, frames.shape[1]), np.float32)
+            values[start : start + place.frames] = frames
+    pa.default_memory_pool().release_unused()
+    return Frames(
+        values,
+        np.array([starts[clip.digest] for clip in clips], dtype=np.int64),
+        np.array([places[clip.digest].frames for clip in clips], dtype=np.int64),
+    )
+
+
+def shard_name(front_end: FrontEnd, digests: Sequence[str]) -> str:
+    """Relative to the cache. Two processes that pick one name also write the same clips."""
+    return f"{front_end.key}/{hashlib.sha256(' '.join(digests).encode()).hexdigest()[:24]}.parquet"
+
+
+def shard_table(digests: Sequence[str], parts: Sequence[Frames]) -> pa.Table:
+    """`parts` come from `Frames.of` and hold the clips of `digests` between them. They are not copied."""
+    chunks = []
+    for part in parts:
+        offsets = np.append(part.starts, len(part.values)) * part.dimensions * _VALUE.itemsize
+        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(np.ascontiguousarray(part.values, _VALUE))]
+        chunks.append(pa.Array.from_buffers(pa.large_binary(), len(part), buffers))
+    lengths = np.concatenate([part.lengths for part in parts])
+    return pa.table([pa.array(digests), pa.array(lengths), pa.chunked_array(chunks)], schema=_SCHEMA)
+
+
+def write_shard(table: pa.Table, path: Path) -> None:
+    """A reader sees the whole shard or none of it."""
+    partial = path.with_suffix(f".{secrets.token_hex(8)}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with pa.OSFile(str(partial), "wb") as file:
+            # Features neither repeat nor compress. Small pages keep the writer's buffers in a core's cache.
+            pq.write_table(
+                table, file, compression="none", use_dictionary=False, write_statistics=False, write_batch_size=8
+            )
+        partial.replace(path)
+    except OSError as error:
+        raise RaysearchError(f"Features cannot be written to {path.parent}: {error}") from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def remove_abandoned(front_ends: Iterable[FrontEnd], cache: Path) -> None:
+    """Deletes what killed processes left half written, and spares what live ones are writing."""
+    for front_end in front_ends:
+        for partial in (cache / front_end.key).glob("*.partial"):
+            with suppress(OSError):
+                if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_S:
+                    partial.unlink()
+
+
+def _digests(clips: Sequence[Clip]) -> set[str]:
+    digests = {clip.digest for clip in clips}
+    if "" in digests:
+        raise ValueError("Shards are keyed by digest, so clips must be probed first.")
+    return digests
+
+
+def _locate(digests: set[str], front_end: FrontEnd, cache: Path) -> dict[str, _Place]:
+    places = {}
+    for shard in sorted((cache / front_end.key).glob("*.parquet")):
+        try:
+            with pa.OSFile(str(shard)) as file:
+                index = pq.ParquetFile(file).read(["digest", "frames"], use_threads=False).to_pydict()
+            rows = enumerate(zip(index["digest"], index["frames"], strict=True))
+        except (OSError, KeyError, ValueError, pa.ArrowException):
+            continue  # Truncated or damaged: its clips count as missing.
+        places |= {digest: _Place(shard, row, frames) for row, (digest, frames) in rows if digest in digests}
+    return places
+
+
+def _read_values(shard: Path) -> pa.ChunkedArray:
+    try:
+        with pa.memory_map(str(shard)) as file:
+            return pq.ParquetFile(file).read(["values"], use_threads=False).column(0)
+    except (OSError, pa.ArrowException) as error:
+        raise RaysearchError(f"{shard} is damaged ({error}). Delete it and run the command again.") from error
