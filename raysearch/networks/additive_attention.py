@@ -26,15 +26,17 @@ class AdditiveAttention(nn.Module):
         `queries` is [batch, steps, query_size], `states` [batch, frames, state_size], `is_real` [batch, frames].
         """
         projected, keys = self.query(queries), self.key(states)
-        dtype = keys.dtype if keys.is_cuda else self.vector.dtype  # a CPU has no faster tanh for bfloat16
+        dtype = keys.dtype if keys.is_cuda else self.vector.dtype  # on a CPU, bfloat16 speeds up only products
+        # tanh(x) = 2 sigmoid(2x) - 1, and softmax ignores the constant. On some CPUs sigmoid is ten times as fast.
+        doubled = (2 * part.to(dtype) for part in (projected, keys, self.vector))
         with torch.autocast(keys.device.type, enabled=False):
-            scores = _AdditiveScores.apply(projected.to(dtype), keys.to(dtype), self.vector.to(dtype))
+            scores = _AdditiveScores.apply(*doubled)
         weights = scores.masked_fill(~is_real[:, None], -torch.inf).softmax(dim=-1)
         return weights @ states, weights
 
 
-def _tanh_blocks(queries: Tensor, keys: Tensor) -> Iterator[tuple[slice, slice, Tensor]]:
-    """Clips, steps and their part of tanh(query + key), which is [batch, steps, frames, units] in all."""
+def _blocks(queries: Tensor, keys: Tensor) -> Iterator[tuple[slice, slice, Tensor]]:
+    """Clips, steps and their part of sigmoid(query + key), which is [batch, steps, frames, units] in all."""
     batch, steps, units = queries.shape
     limit = GPU_BLOCK_ELEMENTS if queries.is_cuda else CPU_BLOCK_ELEMENTS
     steps_a_block = max(1, limit // (keys.shape[1] * units))
@@ -44,17 +46,17 @@ def _tanh_blocks(queries: Tensor, keys: Tensor) -> Iterator[tuple[slice, slice, 
         clips = slice(first_clip, first_clip + clips_a_block)
         for first_step in range(0, steps, steps_a_block):
             rows = slice(first_step, first_step + steps_a_block)
-            yield clips, rows, (queries[clips, rows, None] + keys[clips, None]).tanh_()
+            yield clips, rows, (queries[clips, rows, None] + keys[clips, None]).sigmoid_()
 
 
 class _AdditiveScores(torch.autograd.Function):
-    """Keeps only its inputs for the backward pass, which computes each block again."""
+    """vᵀ sigmoid(query + key). Keeps only its inputs for the backward pass, which computes each block again."""
 
     @staticmethod
     def forward(ctx: Any, queries: Tensor, keys: Tensor, vector: Tensor) -> Tensor:
         ctx.save_for_backward(queries, keys, vector)
         scores = queries.new_empty(*queries.shape[:2], keys.shape[1])
-        for clips, rows, block in _tanh_blocks(queries, keys):
+        for clips, rows, block in _blocks(queries, keys):
             scores[clips, rows] = block @ vector
         return scores
 
@@ -63,10 +65,10 @@ class _AdditiveScores(torch.autograd.Function):
         queries, keys, vector = ctx.saved_tensors
         total_dtype = torch.promote_types(vector.dtype, torch.float32)
         by_query, by_key, by_vector = (torch.zeros_like(part, dtype=total_dtype) for part in (queries, keys, vector))
-        for clips, rows, block in _tanh_blocks(queries, keys):
+        for clips, rows, block in _blocks(queries, keys):
             gradient = gradients[0][clips, rows]
             by_vector += (gradient[:, :, None] @ block).sum((0, 1, 2))
-            inner = torch.ops.aten.tanh_backward(gradient[..., None].expand_as(block), block)
+            inner = torch.ops.aten.sigmoid_backward(gradient[..., None].expand_as(block), block)
             by_query[clips, rows] = inner.sum(2)
             by_key[clips] += inner.sum(1)
         return (by_query * vector).to(vector.dtype), (by_key * vector).to(vector.dtype), by_vector.to(vector.dtype)
