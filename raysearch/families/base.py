@@ -141,6 +141,10 @@ class Family(ABC, Generic[Config]):
     """The first progress at which a score says enough to stop a trial; None never prunes."""
     fuses_early: ClassVar[bool] = False
     """Whether `Model.embed` is a fair input to a new back end: not so if labels shaped it."""
+    starts_warm: ClassVar[bool] = False
+    """Whether a fit uses `Context.warm_start`. The `features` and `model` sections are then the source's."""
+    finish_cost: ClassVar[float] = 1.3
+    """What `finish` takes, as a multiple of a fit on train."""
     relative_cost: ClassVar[float] = 1.0
     """Rough CPU seconds of one fit per 1,000 s of training audio. It orders spaces not yet timed."""
 

@@ -1,5 +1,6 @@
 """Everything that a user can ask of a sweep."""
 
+import os
 import re
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
@@ -29,7 +30,7 @@ class SweepRequest(BaseModel):
     metric: str | None = None
     seed: int = Field(0, ge=0, lt=2**32)
     concurrency: int | None = Field(None, ge=1)
-    cv: Annotated[int, Field(ge=3)] | Literal["loso"] | None = None
+    cv: Annotated[int, Field(ge=2)] | Literal["loso"] | None = None
     search_only: bool = False
     official_dev: bool = False
     select_robust: bool = False
@@ -43,6 +44,7 @@ class SweepRequest(BaseModel):
     @classmethod
     def parse(cls, **options: Any) -> Self:
         """Takes the corpus options beside the sweep's own, as the API and the command line do."""
+        options = {key: _plain(value) for key, value in options.items() if value is not None}
         corpus = {key: options.pop(key) for key in list(options) if key in CorpusOptions.model_fields}
         try:
             return cls.model_validate({"corpus": corpus, **options})
@@ -67,13 +69,19 @@ class SweepRequest(BaseModel):
 
     @model_validator(mode="after")
     def _fill_defaults(self) -> Self:
-        self.name = check_name(self.name or _name_after(self.data))
+        self.name = check_name(self.name or name_after(self.data))
         if self.trials is None and self.budget_s is None:
             if self.spaces:
                 self.trials = DEFAULT_TRIALS
             else:
                 self.budget_s = DEFAULT_BUDGET_S
         return self
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def check_name(name: str) -> str:
@@ -84,7 +92,7 @@ def check_name(name: str) -> str:
     return name
 
 
-def _name_after(data: str) -> str:
+def name_after(data: str) -> str:
     path = PurePosixPath(data.replace("\\", "/"))
     stem = path.parent.name if path.stem.lower() in _UNTELLING_STEMS and path.parent.name.strip(".") else path.stem
     return re.sub(r"[^\w.-]+", "-", stem).strip(".-")[:100] or "sweep"

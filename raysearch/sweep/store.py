@@ -1,6 +1,10 @@
 """What a sweep keeps on disk. Every path inside is relative, so the folder can be moved or pulled."""
 
 import json
+import os
+import signal
+import socket
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +34,14 @@ class Settings(BaseModel):
     """What must not change under the sweep's name, keyed by what to call it in a refusal."""
     spaces: dict[str, dict[str, Any]]
     """Each space as it was suited to the hardware and the corpus."""
+    code: list[str] = Field(default_factory=list)
+    """Where the user's own families lay."""
+
+    def import_families(self) -> list[Path]:
+        """Makes the user's own families importable, as their space files did, and returns those still there."""
+        found = [Path(path) for path in self.code if Path(path).exists()]
+        sys.path += {str(path.parent) for path in found} - set(sys.path)
+        return found
 
 
 class SpaceStatus(BaseModel):
@@ -51,6 +63,8 @@ class Status(BaseModel):
     """Over every run of the command."""
     left_s: float | None = None
     error: str | None = None
+    host: str = Field(default_factory=socket.gethostname)
+    pid: int = Field(default_factory=os.getpid)
     updated_at: float = Field(default_factory=time.time)
 
 
@@ -114,6 +128,24 @@ class Store:
 
     def status(self) -> Status:
         return self._read("status.json", Status) if (self.folder / "status.json").exists() else Status(name=self.name)
+
+    def live_status(self) -> Status:
+        """A driver that was killed could not say so."""
+        status = self.status()
+        if status.state == "running" and not self.is_running:
+            status.state, status.left_s = "interrupted", None
+        return status
+
+    def stop(self) -> None:
+        """Asks the driver to stop, and waits until it has."""
+        status = self.live_status()
+        if status.state != "running":
+            raise RaysearchError(f"The sweep '{self.name}' is not running: it is {status.state}.")
+        if status.host != socket.gethostname():
+            raise RaysearchError(f"The sweep '{self.name}' runs on {status.host}. Stop it there.")
+        os.kill(status.pid, signal.SIGTERM)
+        while self.is_running:
+            time.sleep(0.1)
 
     def results(self) -> Results:
         if not (self.folder / "results.json").exists():

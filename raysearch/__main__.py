@@ -1,0 +1,3 @@
+from raysearch.cli.main import run
+
+run()

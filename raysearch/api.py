@@ -1,0 +1,151 @@
+"""The Python API, which mirrors the commands. Each function imports what it needs when it is called."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from raysearch.cluster.environment import prepare_environment
+from raysearch.errors import RaysearchError, suggest
+
+if TYPE_CHECKING:
+    from raysearch.evaluation.scores import Scores
+    from raysearch.models.predictor import Predictor
+    from raysearch.reporting.records import Results
+    from raysearch.shards.prepare import Prepared
+    from raysearch.sweep.progress import Watcher
+    from raysearch.sweep.store import Store
+
+Location = str | os.PathLike[str]
+DEFAULT_WORKDIR = "raysearch-runs"
+
+
+def inspect(data: Location, *, seed: int = 0, **corpus_options: Any) -> dict[str, Any]:
+    """What a sweep would make of a corpus, with what would stop it among the warnings."""
+    from raysearch.corpus.read import read_corpus
+    from raysearch.sweep.request import SweepRequest
+
+    request = SweepRequest.parse(data=data, seed=seed, **corpus_options)
+    return read_corpus(request.data, request.corpus, seed, strict=False).summary()
+
+
+def prepare(
+    data: Location, *, workdir: Location | None = None, progress: Watcher | None = None, **options: Any
+) -> tuple[Prepared, list[str]]:
+    """Computes the shards that `sweep` would need with the same options. Also returns notes on what was left out."""
+    prepare_environment()
+    from raysearch.sweep.request import SweepRequest
+    from raysearch.sweep.single_stages import prepare_shards
+
+    return prepare_shards(SweepRequest.parse(data=data, **options), workdir_path(workdir), progress)
+
+
+def sweep(
+    data: Location,
+    *,
+    workdir: Location | None = None,
+    progress: Watcher | None = None,
+    cluster: Location | None = None,
+    address: str | None = None,
+    **options: Any,
+) -> Results:
+    """Runs, resumes or extends a sweep. `options` are the command's, such as `spaces=["transformer"], budget="10m"`.
+
+    With `cluster` or `address` the sweep runs there, and its results are brought to `workdir` when it ends.
+    """
+    prepare_environment()
+    from raysearch.sweep.request import SweepRequest
+
+    request = SweepRequest.parse(data=data, **options)
+    if cluster or address:
+        from raysearch.sweep.attached import run_remotely
+
+        return run_remotely(request, workdir_path(workdir), Path(cluster) if cluster else None, address)
+    from raysearch.sweep.run import run_sweep
+
+    return run_sweep(request, workdir_path(workdir), watcher=progress)
+
+
+def best(name: str, *, workdir: Location | None = None) -> dict[str, Any]:
+    """The leaderboard and the best configurations, as `best --json` prints them."""
+    from raysearch.reporting.summary import summarise
+
+    return summarise(open_sweep(name, workdir).results())
+
+
+def robustness(
+    name: str,
+    *,
+    workdir: Location | None = None,
+    data: Location | None = None,
+    grid: Location | None = None,
+    test_corpora: Sequence[Location] = (),
+    progress: Watcher | None = None,
+) -> Results:
+    """Completes a sweep's robustness grid, or adds the conditions of another `grid` file."""
+    prepare_environment()
+    from raysearch.sweep.single_stages import complete_robustness
+
+    moved, grid_file = (os.fspath(path) if path else None for path in (data, grid))
+    return complete_robustness(open_sweep(name, workdir), moved, grid_file, [*map(os.fspath, test_corpora)], progress)
+
+
+def report(name: str, *, workdir: Location | None = None, output: Location | None = None) -> Path:
+    """Writes a sweep's report as one HTML file, and returns its path."""
+    from raysearch.reporting.report import write_report
+    from raysearch.search.journal import read_trials
+
+    store = open_sweep(name, workdir)
+    path = Path(output) if output else store.folder / "report.html"
+    write_report(store.results(), read_trials(store.folder), store.folder, path)
+    return path
+
+
+def load(
+    source: Location, *, model: str | None = None, workdir: Location | None = None, device: str = "cpu"
+) -> Predictor:
+    """A bundle's folder; or a sweep's winner, or its leaderboard row `model`."""
+    from raysearch.models.bundle import MANIFEST
+    from raysearch.models.predictor import Predictor
+
+    if (Path(source) / MANIFEST).exists() or not isinstance(source, str) or os.sep in source:
+        if model:
+            raise RaysearchError("A bundle holds one model: --model picks from a sweep's leaderboard.")
+        return Predictor(Path(source), device)
+    store = open_sweep(source, workdir)
+    store.settings().import_families()
+    rows = {row.name: row for row in store.results().models}
+    if model and model not in rows:
+        raise RaysearchError(f"The sweep '{source}' has no model '{model}'. {suggest(model, rows)}")
+    bundle = rows[model or next(iter(rows))].bundle
+    if not bundle:
+        raise RaysearchError(f"'{source}' has no models yet. Run its command again without --search-only.")
+    return Predictor(store.folder / bundle, device)
+
+
+def evaluate(
+    source: Location,
+    data: Location,
+    *,
+    model: str | None = None,
+    workdir: Location | None = None,
+    **corpus_options: Any,
+) -> tuple[Scores, list[str]]:
+    """Scores a model, named as for `load`, on every labelled clip of a corpus. Also returns what was left out."""
+    from raysearch.models.evaluate import score_corpus
+    from raysearch.sweep.request import SweepRequest
+
+    request = SweepRequest.parse(data=data, **corpus_options)
+    return score_corpus(load(source, model=model, workdir=workdir), request.data, request.corpus, request.breakdown)
+
+
+def workdir_path(workdir: Location | None = None) -> Path:
+    return Path(workdir or os.environ.get("RAYSEARCH_WORKDIR") or DEFAULT_WORKDIR).expanduser().resolve()
+
+
+def open_sweep(name: str, workdir: Location | None = None) -> Store:
+    from raysearch.sweep.store import Store
+
+    return Store.existing(workdir_path(workdir), name)

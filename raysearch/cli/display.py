@@ -1,0 +1,208 @@
+"""What the commands print. Results go to standard output and progress to standard error."""
+
+import json
+import shlex
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import yaml
+from rich import box
+from rich.console import Console, Group
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from raysearch.api import workdir_path
+from raysearch.evaluation.scores import Scores
+from raysearch.reporting.records import MAIN_FOLD, Results, TrialRecord
+from raysearch.sweep.progress import Watcher
+from raysearch.sweep.store import Status
+
+_PLAIN_LINE_EVERY_S = 15.0
+_LISTED = 20
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+@contextmanager
+def watching() -> Iterator[Watcher]:
+    """A live table on a terminal; elsewhere, a line for each stage and now and then within one."""
+    console = Console(stderr=True)
+    if console.is_terminal:
+        with Live(console=console, transient=True, redirect_stdout=False, auto_refresh=False) as live:
+            yield lambda status: live.update(_status_view(status), refresh=True)
+        return
+    stage, printed_at = "", 0.0
+
+    def print_line(status: Status) -> None:
+        nonlocal stage, printed_at
+        if status.state == "running" and (status.stage != stage or time.time() - printed_at >= _PLAIN_LINE_EVERY_S):
+            stage, printed_at = status.stage, time.time()
+            print(status_line(status), file=sys.stderr, flush=True)
+
+    yield print_line
+
+
+def status_line(status: Status) -> str:
+    bests = [f"{name} {space.best:.3f}" for name, space in status.spaces.items() if space.best is not None]
+    return _stage(status) + (
+        f"; best dev {status.metric}: {', '.join(bests)}" if bests and status.stage == "search" else ""
+    )
+
+
+def trial_line(trial: TrialRecord) -> str:
+    fold = "" if trial.fold == MAIN_FOLD else f" ({trial.fold})"
+    began = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(trial.started_at))
+    outcome = trial.error or _number(trial.score)
+    return (
+        f"{began} {trial.space}#{trial.number}{fold} {trial.state} in {trial.seconds:.1f} s on {trial.node}: {outcome}"
+    )
+
+
+def print_results(results: Results, workdir: Path | None, is_local: bool) -> None:
+    corpus = results.sweep.corpus
+    _print_problems(corpus["skipped"], corpus["warnings"])
+    print_leaderboard(results)
+    if is_local:
+        print_next_steps(results, workdir)
+
+
+def print_leaderboard(results: Results) -> None:
+    sweep, metric = results.sweep, results.sweep.metric
+    rows = [
+        [
+            row.name + " *" * (row is results.winner),
+            row.trials or "",
+            _number(row.dev.values[metric]),
+            row.held_out,
+            _with_interval(row.test, metric),
+            _number((row.test or row.dev).baseline.get(metric)),
+        ]
+        for row in results.models
+    ]
+    print(f"\nLeaderboard of {sweep.name}: {metric}. * is the winner, chosen on dev.")
+    _print_table(["model", "trials", "dev", "dev from", "test (95% interval)", "guessing"], rows)
+    if sweep.outer_folds and results.winner.test:
+        print(f"Test scores pool {sweep.outer_folds} outer folds; the winner's row pools each fold's own winner.")
+    for line in [*results.verdicts, *sweep.notes]:
+        print(line.replace("robustness NAME", f"robustness {sweep.name}"))
+
+
+def print_configurations(results: Results) -> None:
+    for row in results.models:
+        if row.kind == "space":
+            chosen = "".join(f", {key} {value}" for key, value in row.chosen.items())
+            print(f"\n# {row.name}: trial {row.trial}{chosen}\n{yaml.safe_dump(row.config, sort_keys=False)}", end="")
+        else:
+            print(f"\n# {row.name}: " + " + ".join(f"{weight:g} × {name}" for name, weight in row.members.items()))
+
+
+def print_next_steps(results: Results, workdir: Path | None) -> None:
+    name, where = results.sweep.name, f" --workdir {shlex.quote(str(workdir))}" if workdir else ""
+    print(f"\nOpen MLflow:     raysearch ui{where}\nConfigurations:  raysearch best {name}{where}")
+    if results.winner.bundle:
+        print(f"Predict:         raysearch predict {name} FILES...{where}")
+        print(f"Report:          {workdir_path(workdir) / 'sweeps' / name / 'report.html'}")
+
+
+def print_robustness(results: Results) -> None:
+    metric = results.sweep.metric
+    rows = [
+        [
+            model.name,
+            row.condition,
+            row.clips,
+            _number(row.clean[metric]),
+            f"{row.mean[metric]:.3f} ± {row.deviation[metric]:.3f}",
+        ]
+        for model in results.models
+        for row in model.robustness
+    ]
+    if rows:
+        _print_table(["model", "condition", "clips", "clean", metric], rows)
+    else:
+        print("There is nothing to measure: the sweep has no labelled test clips. Add one with --test-corpus.")
+    print(*results.sweep.notes, sep="\n")
+
+
+def print_scores(scores: Scores, notes: Sequence[str]) -> None:
+    rows = [[metric, _with_interval(scores, metric), _number(scores.baseline.get(metric))] for metric in scores.values]
+    _print_table(["metric", f"{scores.clips} clips (95% interval)", "guessing"], rows)
+    for title, groups in {"class": scores.per_class, **scores.breakdowns}.items():
+        columns = list(next(iter(groups.values()), {}))
+        if groups:
+            _print_table([title, *columns], ([name, *(f"{of[c]:.3g}" for c in columns)] for name, of in groups.items()))
+    print(*notes, sep="\n")
+
+
+def print_corpus(summary: Mapping[str, Any]) -> None:
+    seconds, speakers = summary["seconds"], summary["speakers"] or "unknown"
+    print(f"{summary['clips']} clips, {speakers} speakers, {summary['task']}, {_duration(seconds['total'])} of audio.")
+    print(f"Clips last {seconds['min']:.2f} to {seconds['max']:.2f} s; the median is {seconds['median']:.2f} s.")
+    print(*summary["understood"].values(), sep="\n")
+    splits = list(summary["splits"])
+    rows = [
+        [name, count, *(summary["classes_by_split"][split][name] for split in splits)]
+        for name, count in summary["classes"].items()
+    ]
+    rows.append(["(clips)", summary["clips"], *summary["splits"].values()])
+    rows.append(["(speakers)", summary["speakers"], *summary["speakers_by_split"].values()])
+    _print_table(["", "all", *splits], rows)
+    _print_problems(summary["skipped"], summary["warnings"])
+
+
+def _print_problems(skipped: Sequence[Mapping[str, str]], warnings: Sequence[str]) -> None:
+    for item in skipped[:_LISTED]:
+        print(f"Skipped {item['path']}: {item['reason']}")
+    if len(skipped) > _LISTED:
+        print(f"Skipped {len(skipped) - _LISTED} more; `raysearch inspect --json` lists them all.")
+    for warning in warnings:
+        print(f"Warning: {warning}")
+
+
+def _stage(status: Status) -> str:
+    count = f" {status.done}/{status.total}" if status.total else f" {status.done}" * bool(status.done)
+    left = "" if status.left_s is None else f", {_duration(status.left_s)} left"
+    return f"[{_duration(status.spent_s)}] {status.stage}{count}{left}"
+
+
+def _status_view(status: Status) -> Group:
+    rows = [[name, space.trials, space.running or "", _number(space.best)] for name, space in status.spaces.items()]
+    table = [_table(["space", "trials", "running", f"best dev {status.metric}"], rows)] if rows else []
+    return Group(Text(_stage(status), style="bold"), *table)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    # As Text, so that a label such as "[red]" is not read as markup.
+    table = Table(box=box.SIMPLE_HEAD)
+    for title in header:
+        table.add_column(Text(title), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    return table
+
+
+def _print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    Console(width=None if sys.stdout.isatty() else 200).print(_table(header, rows))
+
+
+def _with_interval(scores: Scores | None, metric: str) -> str:
+    if scores is None:
+        return "-"
+    interval = scores.intervals.get(metric)
+    return _number(scores.values[metric]) + (f" ({interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def _duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))

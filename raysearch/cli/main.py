@@ -1,0 +1,41 @@
+"""The `raysearch` command: gathers the subcommands, and turns errors into messages."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from raysearch.cli import corpus_commands, model_commands, result_commands, sweep_commands
+from raysearch.cluster.environment import prepare_environment
+from raysearch.errors import RaysearchError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for commands in (sweep_commands, corpus_commands, result_commands, model_commands):
+    app.add_typer(commands.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"raysearch {version('raysearch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Finds the best model for a labelled corpus of short audio clips, with a score that holds on new speakers."""
+
+
+def run() -> None:
+    prepare_environment()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="raysearch")
+    except RaysearchError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.strerror or error}" + (f": {error.filename}" if error.filename else ""))

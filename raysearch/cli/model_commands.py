@@ -1,0 +1,76 @@
+"""Commands that use a finished model. None of them starts Ray."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from raysearch import api
+from raysearch.cli import options as o
+
+app = typer.Typer()
+Files = Annotated[list[str], typer.Argument(help="Audio files, folders or tables.")]
+
+
+@app.command()
+def predict(source: o.Source, files: Files, model: o.Model = None, workdir: o.Workdir = None) -> None:
+    """Print a CSV of path, prediction and probabilities. A clip that cannot be read is named, and the exit is 1."""
+    from raysearch.corpus.read import list_audio
+    from raysearch.models.predictor import probability_columns
+    from raysearch.reporting.spreadsheet import write_csv
+
+    clips, unreadable = list_audio(files), list[Exception]()
+    predictor = api.load(source, model=model, workdir=workdir)
+    predictions = predictor.predict(clips, on_unreadable=unreadable.append)
+    if predictions:
+        rows = ([made.path, made.prediction, *(made.probabilities or {}).values()] for made in predictions)
+        write_csv(sys.stdout, ["path", "prediction", *probability_columns(predictor.task)], rows)
+    if unreadable:
+        sys.exit("\n".join(f"Error: {error}" for error in unreadable))
+
+
+@app.command()
+def embed(
+    source: o.Source,
+    files: Files,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="A .parquet, .csv or .arff file. Default: print CSV.")
+    ] = None,
+    model: o.Model = None,
+    workdir: o.Workdir = None,
+) -> None:
+    """Write the representation that a model has learnt, for each clip."""
+    from raysearch.corpus.read import list_audio
+    from raysearch.reporting.embeddings import check_format, write_embeddings, write_embeddings_csv
+
+    if output:
+        check_format(output)
+    clips = list_audio(files)
+    predictor = api.load(source, model=model, workdir=workdir)
+    vectors = predictor.embed(clips)
+    if output:
+        write_embeddings(output, predictor.task, clips, vectors)
+    else:
+        write_embeddings_csv(sys.stdout, predictor.task, clips, vectors)
+
+
+@app.command()
+@o.with_corpus_options
+def evaluate(
+    source: o.Source,
+    data: o.Data,
+    model: o.Model = None,
+    breakdown: o.Breakdown = None,
+    json: o.Json = False,
+    workdir: o.Workdir = None,
+    **corpus: Any,
+) -> None:
+    """Score a model on every labelled clip of another corpus."""
+    from raysearch.cli.display import print_json, print_scores
+
+    scores, notes = api.evaluate(source, data, model=model, workdir=workdir, breakdown=breakdown, **corpus)
+    if json:
+        print_json(scores.model_dump(mode="json") | {"notes": notes})
+    else:
+        print_scores(scores, notes)

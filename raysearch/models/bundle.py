@@ -1,0 +1,94 @@
+"""A model as a folder of JSON and safetensors that works by itself on any machine."""
+
+import json
+import shutil
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from raysearch.corpus.task import Task
+from raysearch.errors import RaysearchError
+from raysearch.families.back_end import BackEnd
+from raysearch.families.base import ModelState
+from raysearch.files import write_atomically
+from raysearch.models.calibration import Calibration
+from raysearch.models.composite import Composite, EarlyFusion, LateFusion, Recipe, Single, front_ends
+from raysearch.models.state_file import read_state, write_state
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    task: Task
+    model: Composite
+
+
+def write_bundle(folder: Path, task: Task, model: Composite, self_contained: bool = True) -> None:
+    """Replaces any bundle at `folder` once the new one is whole. `self_contained` packs pretrained encoders."""
+    draft, old = (folder.with_name(f".{folder.name}.{suffix}") for suffix in ("part", "old"))
+    for leftover in (draft, old):
+        shutil.rmtree(leftover, ignore_errors=True)
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "raysearch": version("raysearch"),
+        "task": asdict(task),
+        "model": _write(draft, model),
+    }
+    for front_end in front_ends([model]) if self_contained else ():
+        front_end.pack(draft)
+    write_atomically(draft / MANIFEST, json.dumps(manifest, indent=1, ensure_ascii=False))
+    if folder.exists():
+        folder.rename(old)
+    draft.rename(folder)
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def read_bundle(folder: Path) -> Bundle:
+    if not (folder / MANIFEST).is_file():
+        raise RaysearchError(f"{folder} is not a model bundle: it has no {MANIFEST}.")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["format_version"] > FORMAT_VERSION:
+            raise RaysearchError(f"{folder} was written by raysearch {manifest['raysearch']}. Upgrade to open it.")
+        return Bundle(folder, TypeAdapter(Task).validate_python(manifest["task"]), _read(folder, manifest["model"]))
+    except (ValueError, KeyError, TypeError) as error:
+        raise RaysearchError(f"{folder / MANIFEST} is damaged: {error!r}") from None
+
+
+def _write(folder: Path, model: Composite) -> dict[str, Any]:
+    entry: dict[str, Any] = {"name": model.name, "calibration": asdict(model.calibration)}
+    if isinstance(model, Single):
+        write_state(_weights(folder, model.name), model.state)
+        return entry | {"kind": "single", "config": model.recipe.document}
+    entry["members"] = [_write(folder, member) for member in model.members]
+    if isinstance(model, EarlyFusion):
+        write_state(_weights(folder, model.name), ModelState({}, model.back_end.arrays()))
+        return entry | {"kind": "early_fusion"}
+    return entry | {"kind": "late_fusion", "weights": model.weights}
+
+
+def _read(folder: Path, entry: dict[str, Any]) -> Any:
+    name, calibration = entry["name"], Calibration(**entry["calibration"])
+    if entry["kind"] == "single":
+        recipe = Recipe(entry["config"])
+        _ = recipe.config  # Checked now, so that a damaged one is reported with its file.
+        return Single(name, recipe, read_state(_weights(folder, name)), calibration)
+    members = tuple(_read(folder, member) for member in entry["members"])
+    if entry["kind"] == "early_fusion":
+        return EarlyFusion(name, members, BackEnd.from_arrays(read_state(_weights(folder, name)).arrays), calibration)
+    return LateFusion(name, members, tuple(entry["weights"]), calibration)
+
+
+def _weights(folder: Path, name: str) -> Path:
+    return folder / f"{file_name(name)}.safetensors"
+
+
+def file_name(model_name: str) -> str:
+    """A space may be called `paper/transformer_3s`."""
+    return model_name.replace("/", "-").replace("\\", "-")

@@ -1,0 +1,54 @@
+"""Brings a model's outputs to scale on held-out clips, without changing their order."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raysearch.corpus.task import Outputs, Targets, Task
+from raysearch.evaluation.metrics import probabilities
+
+_INVERSE_TEMPERATURES = np.geomspace(0.01, 20, 80)
+_SMALLEST_SLOPE = 0.05
+"""Of the slope that would match the targets' spread. A weak model flattens out but keeps its ranking."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Temperature scaling for classes; a line with a positive slope for values."""
+
+    slope: float = 1.0
+    offset: float = 0.0
+
+    @classmethod
+    def fit(cls, task: Task, metric: str, targets: Targets, outputs: Outputs) -> Self:
+        if not task.is_regression:
+            weights = clip_weights(task, metric, targets)
+            # As in Platt's method, the targets are softened, or a perfect dev set would claim certainty.
+            doubt = 1 / (len(targets) + 2)
+            wanted = (1 - doubt) * np.eye(task.outputs)[targets.astype(np.int64)] + doubt / task.outputs
+            losses = [
+                -weights @ (wanted * np.log(probabilities(outputs * slope) + 1e-6)).sum(axis=1)
+                for slope in _INVERSE_TEMPERATURES
+            ]
+            return cls(float(_INVERSE_TEMPERATURES[np.argmin(losses)]))
+        values = outputs[:, 0].astype(np.float64)
+        if values.std() == 0 or targets.std() == 0:
+            return cls(1.0, float(targets.mean() - values.mean()))
+        # Least squares shrinks by the correlation; concordance is highest with the spread matched.
+        shrinkage = 1.0 if metric == "ccc" else max(float(np.corrcoef(values, targets)[0, 1]), _SMALLEST_SLOPE)
+        slope = shrinkage * targets.std() / values.std()
+        return cls(float(slope), float(targets.mean() - slope * values.mean()))
+
+    def __call__(self, outputs: Outputs) -> Outputs:
+        return (outputs.astype(np.float64) * self.slope + self.offset).astype(np.float32)
+
+
+def clip_weights(task: Task, metric: str, targets: Targets) -> NDArray[np.float64]:
+    """[clips], summing to 1. Each class counts the same unless the metric counts clips."""
+    weights = np.ones(len(targets))
+    if not task.is_regression and metric != "accuracy":
+        _, classes, counts = np.unique(targets, return_inverse=True, return_counts=True)
+        weights /= counts[classes]
+    return weights / weights.sum()

@@ -1,0 +1,131 @@
+"""The three shapes of a model: one family's fit, an early fusion and a late fusion.
+
+These are plain data, so they travel to workers and into bundles. `Runner` brings them to life.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raysearch.corpus.task import Outputs, Task
+from raysearch.families.back_end import BackEnd
+from raysearch.families.base import Family, Model, ModelState, Section
+from raysearch.families.registry import find_family
+from raysearch.features.front_end import Features, FrontEnd
+from raysearch.models.calibration import Calibration
+from raysearch.models.ensemble import combine
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A family and one configuration of it: the `config` of a trial's record."""
+
+    document: dict[str, Any]
+
+    @property
+    def family(self) -> Family[Any]:
+        return find_family(self.document["family"])
+
+    @property
+    def config(self) -> Section:
+        return self.family.settings.model_validate({k: v for k, v in self.document.items() if k != "family"})
+
+    @property
+    def front_ends(self) -> tuple[FrontEnd, ...]:
+        return self.family.front_ends(self.config)
+
+
+@dataclass(frozen=True)
+class Single:
+    name: str
+    recipe: Recipe
+    state: ModelState
+    calibration: Calibration = field(default_factory=Calibration)
+
+
+@dataclass(frozen=True)
+class EarlyFusion:
+    name: str
+    members: tuple[Single, ...]
+    back_end: BackEnd
+    calibration: Calibration
+
+
+@dataclass(frozen=True)
+class LateFusion:
+    name: str
+    members: tuple[Single | EarlyFusion, ...]
+    weights: tuple[float, ...]
+    calibration: Calibration
+
+
+Composite = Single | EarlyFusion | LateFusion
+
+
+def singles(models: Iterable[Composite]) -> list[Single]:
+    """The distinct fits inside some models."""
+    found: dict[str, Single] = {}
+    for model in models:
+        found |= {single.name: single for single in ([model] if isinstance(model, Single) else singles(model.members))}
+    return list(found.values())
+
+
+def front_ends(models: Iterable[Composite]) -> list[FrontEnd]:
+    return list(dict.fromkeys(front_end for single in singles(models) for front_end in single.recipe.front_ends))
+
+
+def size_bytes(model: Composite) -> int:
+    """Of what was learnt; a pretrained encoder comes on top."""
+    parts = [model, *getattr(model, "members", ())]
+    arrays = [single.state.arrays for single in singles([model])]
+    arrays += [part.back_end.arrays() for part in parts if isinstance(part, EarlyFusion)]
+    return sum(array.nbytes for named in arrays for array in named.values())
+
+
+class Runner:
+    """Runs models that share members: each is restored once, and run once for the same features."""
+
+    def __init__(self, task: Task, device: str = "cpu") -> None:
+        self.task, self.device = task, device
+        self.seconds: dict[str, float] = defaultdict(float)
+        """CPU time in each fit, by name."""
+        self._restored: dict[str, Model] = {}
+        self._features: Features | None = None
+        self._results: dict[tuple[str, str], NDArray[np.float32]] = {}
+
+    def restored(self, single: Single) -> Model:
+        if single.name not in self._restored:
+            recipe = single.recipe
+            self._restored[single.name] = recipe.family.restore(recipe.config, self.task, single.state, self.device)
+        return self._restored[single.name]
+
+    def predict(self, model: Composite, features: Features) -> Outputs:
+        if isinstance(model, Single):
+            outputs = self._once(model, self.restored(model).predict, features)
+        elif isinstance(model, EarlyFusion):
+            outputs = model.back_end.predict(self.embed(model, features))
+        else:
+            members = np.stack([self.predict(member, features) for member in model.members])
+            outputs = combine(self.task, members, np.array(model.weights))
+        return model.calibration(outputs)
+
+    def embed(self, model: Composite, features: Features) -> NDArray[np.float32]:
+        """A fusion's representation is its members', side by side."""
+        return np.hstack([self._once(single, self.restored(single).embed, features) for single in singles([model])])
+
+    def _once(
+        self, single: Single, method: Callable[[Features], NDArray[np.float32]], features: Features
+    ) -> NDArray[np.float32]:
+        if features is not self._features:
+            self._features, self._results = features, {}
+        key = single.name, method.__name__
+        if key not in self._results:
+            began = time.process_time()
+            self._results[key] = method(features)
+            self.seconds[single.name] += time.process_time() - began
+        return self._results[key]

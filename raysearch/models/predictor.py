@@ -1,0 +1,131 @@
+"""Prediction from a bundle. It starts no Ray, and imports only the families that the bundle holds."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from raysearch.audio.decode import AudioError, decode, from_array, load
+from raysearch.audio.waveform import SAMPLE_RATE, Waveform
+from raysearch.corpus.corpus import Clip
+from raysearch.corpus.read import list_audio
+from raysearch.corpus.task import Outputs, Task
+from raysearch.errors import RaysearchError
+from raysearch.evaluation.metrics import probabilities
+from raysearch.features.front_end import Features, extract
+from raysearch.models.bundle import read_bundle
+from raysearch.models.composite import Composite, Runner, front_ends
+
+Audio = str | os.PathLike[str] | bytes | tuple[ArrayLike, float] | Clip
+"""A file, folder or table; the content of an audio file; or samples and their rate."""
+
+OnError = Callable[[AudioError], object] | None
+Item = TypeVar("Item")
+_BATCH_AUDIO_S = 300.0
+
+
+@dataclass(frozen=True)
+class Prediction:
+    path: str
+    """For audio that was passed in memory, its position: `0`, `1` and so on."""
+    prediction: str | float
+    probabilities: dict[str, float] | None
+    """By class name; None in a regression task."""
+
+
+class Predictor:
+    def __init__(self, folder: Path, device: str = "cpu") -> None:
+        bundle = read_bundle(folder)
+        self.task, self._model = bundle.task, bundle.model
+        self._runner = Runner(bundle.task, device)
+        self._front_ends = [front_end.unpacked(folder) for front_end in front_ends([bundle.model])]
+
+    def predict(
+        self, audio: Audio | Sequence[Audio] | ArrayLike, rate: float | None = None, on_unreadable: OnError = None
+    ) -> list[Prediction]:
+        """One prediction a clip, in order. Arrays of samples need their `rate`.
+
+        A clip that cannot be read raises AudioError, unless `on_unreadable` takes the error and lets the rest go on.
+        """
+        return predictions_from(self.task, *self._run(self._runner.predict, _items(audio, rate), on_unreadable))
+
+    def embed(self, audio: Audio | Sequence[Audio] | ArrayLike, rate: float | None = None) -> NDArray[np.float32]:
+        """[clips, dimensions]"""
+        return self._run(self._runner.embed, _items(audio, rate))[1]
+
+    def outputs(self, items: Sequence[Audio]) -> tuple[list[str], Outputs]:
+        """Each clip's path, and its calibrated logits or value."""
+        return self._run(self._runner.predict, items)
+
+    def _run(
+        self,
+        method: Callable[[Composite, Features], NDArray[np.float32]],
+        items: Sequence[Audio],
+        on_unreadable: OnError = None,
+    ) -> tuple[list[str], NDArray[np.float32]]:
+        paths, results = [], []
+        for batch in in_batches(
+            _waveforms(items, on_unreadable), lambda named: len(named[1]) / SAMPLE_RATE, _BATCH_AUDIO_S
+        ):
+            paths += [path for path, _ in batch]
+            features = extract(self._front_ends, [waveform for _, waveform in batch], self._runner.device)
+            results.append(method(self._model, features))
+        return paths, np.concatenate(results or [np.empty((0, self.task.outputs), np.float32)])
+
+
+def predictions_from(task: Task, paths: Sequence[str], outputs: Outputs) -> list[Prediction]:
+    if task.is_regression:
+        return [Prediction(path, round(float(value), 6), None) for path, (value,) in zip(paths, outputs, strict=True)]
+    return [
+        Prediction(path, task.classes[shares.argmax()], dict(zip(task.classes, shares.round(6).tolist(), strict=True)))
+        for path, shares in zip(paths, probabilities(outputs), strict=True)
+    ]
+
+
+def probability_columns(task: Task) -> list[str]:
+    return [f"p({name})" for name in task.classes]
+
+
+def in_batches(items: Iterable[Item], seconds: Callable[[Item], float], limit_s: float) -> Iterator[list[Item]]:
+    """Runs of items that each hold about `limit_s` of audio, so that memory stays bounded."""
+    batch: list[Item] = []
+    held_s = 0.0
+    for item in items:
+        batch.append(item)
+        held_s += seconds(item)
+        if held_s >= limit_s:
+            yield batch
+            batch, held_s = [], 0.0
+    if batch:
+        yield batch
+
+
+def _items(audio: Any, rate: float | None) -> list[Any]:
+    is_one = isinstance(audio, str | os.PathLike | bytes | Clip) or hasattr(audio, "shape")
+    is_pair = isinstance(audio, tuple) and len(audio) == 2 and isinstance(audio[1], int | float | np.number)
+    items = [audio] if is_one or is_pair else list(audio)
+    if any(hasattr(item, "shape") for item in items) and rate is None:
+        raise RaysearchError("An array of samples needs its rate: pass rate=16000, or a (samples, rate) pair.")
+    return [(item, rate) if hasattr(item, "shape") else item for item in items]
+
+
+def _waveforms(items: Sequence[Audio], on_unreadable: OnError) -> Iterator[tuple[str, Waveform]]:
+    for at, item in enumerate(items):
+        if isinstance(item, bytes):
+            yield str(at), decode(item)
+        elif isinstance(item, tuple):
+            yield str(at), from_array(*item)
+        elif isinstance(item, str | os.PathLike | Clip):
+            for clip in [item] if isinstance(item, Clip) else list_audio([os.fspath(item)]):
+                try:
+                    yield clip.path, load(clip.uri, clip.start_s, clip.end_s)
+                except AudioError as error:
+                    if on_unreadable is None:
+                        raise
+                    on_unreadable(error)
+        else:
+            raise RaysearchError(f"Item {at} is a {type(item).__name__}, not a path, bytes or samples with a rate.")

@@ -1,0 +1,33 @@
+"""A sweep's results in the form that scripts read: what `best --json` prints."""
+
+from typing import Any
+
+from raysearch.reporting.records import ModelResult, Results
+
+
+def summarise(results: Results) -> dict[str, Any]:
+    winner, sweep = results.winner, results.sweep
+    return {
+        "name": sweep.name,
+        "metric": sweep.metric,
+        "task": sweep.task.kind,
+        "outer_folds": sweep.outer_folds,
+        "winner": _row(winner) | {"name": next(iter(winner.members)) if winner.kind == "selection" else winner.name},
+        "spaces": {row.name: _row(row) for row in results.models if row.kind == "space"},
+        "fusion": [_row(row) for row in results.models if row.kind.endswith("fusion")],
+        "verdicts": results.verdicts,
+        "notes": sweep.notes,
+    }
+
+
+def _row(row: ModelResult) -> dict[str, Any]:
+    scored = {"dev": row.dev, "test": row.test}
+    return {
+        **row.model_dump(mode="json", exclude={"dev", "test", "members", "attention"}),
+        **{split: scores.values if scores else {} for split, scores in scored.items()},
+        "members": list(row.members),
+        "weights": row.members,
+        "details": {
+            split: scores.model_dump(mode="json", exclude={"values"}) for split, scores in scored.items() if scores
+        },
+    }

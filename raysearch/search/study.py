@@ -1,0 +1,153 @@
+"""One space on one fold: Optuna proposes its configurations, judges its pruning and records its trials."""
+
+import json
+import warnings
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import TrialState
+
+from raysearch.evaluation.metrics import sign
+from raysearch.reporting.records import TrialRecord
+from raysearch.search.journal import RECORD
+from raysearch.spaces.parameters import Choice, Range
+from raysearch.spaces.space import Space, config_document
+
+REDUCTION_FACTOR = 3
+_RANDOM_START = 8
+_REPEATS_BEFORE_RANDOM = 3
+_REPEATS_BEFORE_EXHAUSTED = 300
+
+
+@dataclass(frozen=True)
+class Proposal:
+    number: int
+    config: dict[str, Any]
+    is_listed: bool
+    """From the space's `try_first`: it runs to its end, whatever the pruner thinks."""
+    trial: optuna.Trial
+
+
+def seed_of(*parts: object) -> int:
+    return zlib.crc32(repr(parts).encode()) & 0x7FFFFFFF
+
+
+class Study:
+    def __init__(self, storage: optuna.storages.BaseStorage, fold: str, space: Space, metric: str, seed: int) -> None:
+        self.fold, self.space, self.sign = fold, space, sign(metric)
+        self.running: dict[int, Proposal] = {}
+        self.records: list[TrialRecord] = []
+        self.best: list[TrialRecord] = []
+        """The trials that ran to their end with a score, best first."""
+        self.is_exhausted = False
+        self._seed = seed
+        self._distributions = {key: _distribution(parameter) for key, parameter in space.parameters.items()}
+        self._study = optuna.create_study(
+            storage=storage,
+            study_name=f"{fold}/{space.name}",
+            direction="maximize",
+            load_if_exists=True,
+            pruner=optuna.pruners.SuccessiveHalvingPruner(space.family.prune_after or 1, REDUCTION_FACTOR),
+        )
+        self._tried: set[str] = set()
+        for trial in self._study.get_trials(deepcopy=False):
+            if RECORD in trial.user_attrs:
+                record = TrialRecord.model_validate(trial.user_attrs[RECORD])
+                self._remember(record)
+                if not trial.state.is_finished():
+                    self._tell(trial.number, record)
+            elif trial.state == TrialState.RUNNING:
+                # Its driver died. The number is free again, and the same seed proposes it anew.
+                self._study.tell(trial.number, state=TrialState.FAIL)
+
+    @property
+    def started(self) -> int:
+        return len(self.records) + len(self.running)
+
+    def propose(self) -> Proposal | None:
+        """The next configuration: valid, and not tried before. None once the space holds no other."""
+        taken = {record.number for record in self.records} | set(self.running)
+        number = next(number for number in range(len(taken) + 1) if number not in taken)
+        tried = self._tried | {_key(proposal.config) for proposal in self.running.values()}
+        for attempt in range(_REPEATS_BEFORE_EXHAUSTED if len(tried) != self.space.size else 0):
+            is_listed = attempt == 0 and number < len(self.space.try_first)
+            trial = self._ask(number, attempt, self.space.try_first[number] if is_listed else {})
+            valid = self.space.config(self.space.nearest_valid(trial.params))
+            config = config_document(self.space.family_name, valid)
+            if _key(config) not in tried:
+                self.running[number] = Proposal(number, config, is_listed, trial)
+                return self.running[number]
+            self._study.tell(trial, state=TrialState.FAIL)
+        self.is_exhausted = True
+        return None
+
+    def should_prune(self, proposal: Proposal, progress: int, signed_score: float) -> bool:
+        if self.space.family.prune_after is None:
+            return False
+        with warnings.catch_warnings(action="ignore"):  # A retried trial reports the same steps again.
+            proposal.trial.report(signed_score, progress)
+        return proposal.trial.should_prune() and not proposal.is_listed
+
+    def finish(self, proposal: Proposal, record: TrialRecord) -> None:
+        proposal.trial.set_user_attr(RECORD, record.model_dump())
+        self._tell(proposal.trial.number, record)
+        del self.running[proposal.number]
+        self._remember(record)
+
+    def abandon(self, proposal: Proposal) -> None:
+        self._study.tell(proposal.trial, state=TrialState.FAIL)
+        del self.running[proposal.number]
+
+    def importances(self) -> dict[str, float]:
+        """Each searched parameter's share in what sets the best trials apart; empty while there are too few."""
+        if len(self.best) < 5 or not self._distributions:
+            return {}
+        with warnings.catch_warnings(action="ignore"):
+            evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
+            return {
+                k: float(v)
+                for k, v in optuna.importance.get_param_importances(self._study, evaluator=evaluator).items()
+            }
+
+    def _ask(self, number: int, attempt: int, fixed: dict[str, Any]) -> optuna.Trial:
+        # A sampler of its own for each proposal makes a resumed search go on as an unbroken one would.
+        seed = seed_of(self._seed, self.fold, self.space.name, number, attempt)
+        with warnings.catch_warnings(action="ignore"):
+            self._study.sampler = (
+                optuna.samplers.TPESampler(
+                    seed=seed, n_startup_trials=_RANDOM_START, multivariate=True, constant_liar=True
+                )
+                if attempt < _REPEATS_BEFORE_RANDOM and not fixed
+                else optuna.samplers.RandomSampler(seed)
+            )
+            if fixed:
+                self._study.sampler = optuna.samplers.PartialFixedSampler(fixed, self._study.sampler)
+            return self._study.ask(self._distributions)
+
+    def _tell(self, optuna_number: int, record: TrialRecord) -> None:
+        if record.score is not None and record.state != "pruned":
+            self._study.tell(optuna_number, self.sign * record.score)
+        else:
+            # TPE ignores failed trials and would return to them. Pruned ones count as poor.
+            self._study.tell(optuna_number, state=TrialState.PRUNED)
+
+    def _remember(self, record: TrialRecord) -> None:
+        self.records.append(record)
+        self._tried.add(_key(record.config))
+        if record.score is not None and record.state != "pruned":
+            self.best = sorted([*self.best, record], key=lambda r: (-self.sign * (r.score or 0.0), r.number))
+
+
+def _key(config: dict[str, Any]) -> str:
+    return json.dumps(config, sort_keys=True)
+
+
+def _distribution(parameter: Choice | Range) -> BaseDistribution:
+    if isinstance(parameter, Choice):
+        return CategoricalDistribution(parameter.values)
+    if parameter.integer:
+        return IntDistribution(int(parameter.low), int(parameter.high), parameter.log, int(parameter.step or 1))
+    return FloatDistribution(parameter.low, parameter.high, parameter.log, parameter.step)
