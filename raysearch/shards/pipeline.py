@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -27,7 +28,7 @@ def run_batches(batches: Sequence[Batch], cache: Path, gpus: int = 0) -> Generat
     extraction = partial(make_shards, device="cuda" if gpus else "cpu", cache=cache if embedded else None)
     with _lean_context(embedded):
         dataset = ray.data.from_blocks([_pack(Job(batch, run)) for batch in batches])
-        options: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow"}
+        options: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow"}
         if not embedded:
             # Reading holds no CPU, since a head node often offers none.
             here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
@@ -42,7 +43,7 @@ def run_batches(batches: Sequence[Batch], cache: Path, gpus: int = 0) -> Generat
         else:
             dataset = dataset.map_batches(_stage, fn_args=[extraction], num_cpus=1, **options)
         try:
-            for block in dataset.iter_batches(prefetch_batches=0, **options):
+            for block in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
                 for outcome in _unpack(block):
                     if isinstance(outcome, RaysearchError):
                         raise outcome
@@ -83,10 +84,12 @@ def _is_embedded() -> bool:
 @contextmanager
 def _lean_context(embedded: bool) -> Iterator[None]:
     """Ray Data without its output and, on one machine, without the helpers that serve a cluster."""
-    context = ray.data.DataContext.get_current().copy()
-    context.enable_progress_bars = context.print_on_execution_start = context.use_legacy_dataset_ids = False
-    context.target_max_block_size = None  # Batches are already bounded.
     with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        warnings.filterwarnings("ignore", module=r"ray\.data")
+        context = ray.data.DataContext.get_current().copy()
+        context.enable_progress_bars = context.print_on_execution_start = context.use_legacy_dataset_ids = False
+        context.target_max_block_size = None  # Batches are already bounded.
         stack.enter_context(ray.data.DataContext.current(context))
         logger = logging.getLogger("ray.data")
         stack.callback(logger.setLevel, logger.level)

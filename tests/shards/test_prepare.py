@@ -1,0 +1,200 @@
+import os
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from unittest import mock
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import soundfile
+
+from raysearch.audio.decode import load
+from raysearch.cluster import session
+from raysearch.corpus.corpus import Clip
+from raysearch.corpus.listing import Entry
+from raysearch.corpus.probe import probe_entries
+from raysearch.errors import RaysearchError
+from raysearch.families.base import Hardware
+from raysearch.features.front_end import FrontEnd, extract
+from raysearch.features.spectral import LogMel, Mfcc
+from raysearch.shards import plan
+from raysearch.shards.prepare import Prepared, prepare
+from raysearch.shards.stages import Job, attach_local_audio, make_shards
+from raysearch.shards.store import lacking, missing, read_frames
+
+MEL, MFCC = LogMel(), Mfcc()
+
+
+@dataclass(frozen=True)
+class Whereabouts(FrontEnd):
+    """Stands in for an encoder, and reports how it was run."""
+
+    wants_gpu = True
+
+    def extract(self, signals):
+        import ray
+        import torch
+
+        facts = [signals.device == "cuda", len(ray.get_gpu_ids()), torch.get_num_threads()]
+        return [np.array([facts], np.float32) for _ in signals.waveforms]
+
+
+@pytest.fixture(scope="module")
+def ray():
+    """With a GPU that exists only in Ray's accounts, which is enough to test the scheduling."""
+    import ray.cloudpickle
+
+    ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
+    with mock.patch.object(session, "local_hardware", return_value=Hardware(2, gpus=1)), session.connect():
+        yield ray
+
+
+def record(path, seconds=0.5, seed=0, rate=16_000):
+    soundfile.write(path, np.random.default_rng(seed).normal(0, 0.1, int(seconds * rate)), rate)
+    return path
+
+
+def probed(*segments):
+    entries = [Entry(path.name, str(path), None, start, end) for path, start, end in segments]
+    return [
+        Clip(entry.path, entry.path, entry.uri, entry.start_s, entry.end_s, probe.digest, probe.seconds)
+        for entry, probe in zip(entries, probe_entries(entries, None, map), strict=True)
+    ]
+
+
+@pytest.fixture
+def clips(tmp_path):
+    """Three files, and two segments of a fourth."""
+    files = [record(tmp_path / f"{n}.wav", 0.3 + n, n, rate) for n, rate in enumerate([8000, 16_000, 48_000])]
+    long = record(tmp_path / "long.flac", 3, 9)
+    return probed(*((file, None, None) for file in files), (long, 0.0, 1.0), (long, 1.5, None))
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return tmp_path / "cache"
+
+
+def assert_cached(clips, front_end, cache):
+    waveforms = [load(clip.uri, clip.start_s, clip.end_s) for clip in clips]
+    expected = extract([front_end], waveforms)[front_end]
+    for stored, direct in zip(read_frames(clips, front_end, cache), expected, strict=True):
+        np.testing.assert_allclose(stored, direct, atol=1e-3)
+
+
+def test_shards_hold_what_the_front_ends_give_in_any_order(ray, clips, cache, capfd, monkeypatch):
+    monkeypatch.setattr(plan, "_BATCH_CLIPS", 2)
+    heard = []
+    assert prepare(clips, [MEL, MFCC], cache, lambda *step: heard.append(step)) == Prepared(10, 0)
+    assert (heard[0], heard[-1], len(heard)) == ((0, 10), (10, 10), 4)
+    assert tuple(capfd.readouterr()) == ("", "")
+    assert_cached(clips, MEL, cache)
+    assert_cached([clips[4], clips[0], clips[4]], MFCC, cache)
+    assert sorted(pq.read_table(cache / MEL.key)["digest"].to_pylist()) == sorted(clip.digest for clip in clips)
+
+
+def test_only_what_is_missing_is_computed(ray, clips, cache, tmp_path):
+    prepare(clips[:2], [MEL], cache)
+    assert missing(clips, [MEL, MFCC], cache) == 8
+    assert prepare(clips, [MEL, MFCC], cache) == Prepared(8, 2)
+    moved = probed((shutil.copy(tmp_path / "0.wav", tmp_path / "copy.wav"), None, None))
+    with mock.patch("raysearch.shards.pipeline.run_batches", side_effect=AssertionError):
+        assert prepare(clips + moved, [MEL, MFCC], cache) == Prepared(0, 10)
+
+
+def test_an_edited_file_gets_new_features(ray, clips, cache, tmp_path):
+    prepare(clips, [MEL], cache)
+    clips[1:2] = probed((record(tmp_path / "1.wav", seed=77), None, None))
+    assert prepare(clips, [MEL], cache) == Prepared(1, 4)
+    assert_cached(clips, MEL, cache)
+
+
+def test_a_truncated_shard_is_computed_again(ray, clips, cache):
+    prepare(clips, [MEL], cache)
+    (shard,) = (cache / MEL.key).iterdir()
+    os.truncate(shard, shard.stat().st_size // 2)
+    with pytest.raises(RaysearchError, match="lacks"):
+        read_frames(clips, MEL, cache)
+    assert prepare(clips, [MEL], cache) == Prepared(5, 0)
+    assert_cached(clips, MEL, cache)
+
+
+@pytest.mark.parametrize("name", ["1.wav", "long.flac"])
+def test_a_file_that_changed_since_it_was_probed_is_an_error(ray, clips, cache, tmp_path, name):
+    record(tmp_path / name, 3, seed=77)
+    with pytest.raises(RaysearchError, match=f"^{name}: changed"):
+        prepare(clips, [MEL], cache)
+    assert missing(clips, [MEL], cache) == 5
+
+
+def test_on_a_cluster_audio_and_shards_travel_through_the_driver(ray, clips, cache, tmp_path):
+    with mock.patch("raysearch.shards.pipeline._is_embedded", return_value=False):
+        prepare(clips, [MEL], cache)
+        assert_cached(clips, MEL, cache)
+        (tmp_path / "0.wav").unlink()
+        with pytest.raises(RaysearchError, match=r"0\.wav: file not found"):
+            prepare(clips, [MFCC], cache)
+
+
+def test_a_worker_needs_no_local_file_and_writes_none(clips, tmp_path):
+    job = attach_local_audio(Job(plan.Batch(clips, (MEL,)), "run"))
+    shutil.rmtree(tmp_path)
+    (table,) = make_shards(job, "cpu", None).unwritten.values()
+    assert (table.num_rows, tmp_path.exists()) == (5, False)
+
+
+@pytest.mark.parametrize("gpus", [0, 1])
+def test_an_encoder_runs_on_one_thread_and_on_a_gpu_if_there_is_one(ray, clips, cache, gpus):
+    prepare(clips, [Whereabouts(), MEL], cache, gpus=gpus)
+    assert read_frames(clips, Whereabouts(), cache).values.tolist() == [[gpus, gpus, 1]] * 5
+    assert_cached(clips, MEL, cache)
+
+
+def test_writers_of_one_cache_do_not_disturb_each_other(clips, cache):
+    jobs = [Job(plan.Batch(clips[start:], (MEL,)), "run") for start in (0, 0, 1, 2) * 3]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda job: make_shards(job, "cpu", cache), jobs))
+    assert [path.suffix for path in (cache / MEL.key).iterdir()] == [".parquet"] * 3
+    assert_cached(clips, MEL, cache)
+
+
+def test_half_written_files_are_removed_once_they_are_old(ray, clips, cache):
+    (cache / MEL.key).mkdir(parents=True)
+    old, fresh = (cache / MEL.key / f"{name}.partial" for name in ("old", "fresh"))
+    old.touch(), fresh.touch(), os.utime(old, (0, 0))
+    prepare(clips, [MEL], cache)
+    assert (old.exists(), fresh.exists()) == (False, True)
+
+
+def test_features_that_would_not_fit_are_refused_before_any_work(ray, clips, cache):
+    with pytest.raises(RaysearchError, match="above the limit"):
+        prepare([replace(clips[0], seconds=1e8)], [MEL], cache)
+    with (
+        mock.patch("shutil.disk_usage", return_value=mock.Mock(free=10**6)),
+        pytest.raises(RaysearchError, match="free"),
+    ):
+        prepare(clips, [MEL], cache)
+    assert missing(clips, [MEL], cache) == 5
+
+
+@pytest.mark.parametrize(("front_end", "most_s", "last_s"), [(LogMel(256, 32, 2), 200, 70), (Whereabouts(), 130, 15)])
+def test_batches_are_bounded_and_shrink_towards_the_end(cache, front_end, most_s, last_s):
+    clips = [Clip(str(n), "", "", digest=str(n), seconds=3) for n in range(5000)]
+    batches = plan.plan(clips, lacking(clips, [front_end], cache), slots=4)
+    assert [clip for batch in batches for clip in batch.clips] == clips
+    assert max(3 * len(batch.clips) for batch in batches) <= most_s
+    assert max(3 * len(batch.clips) for batch in batches[-4:]) <= last_s
+
+
+def test_trials_map_one_read_only_copy(ray, clips, cache):
+    from raysearch.shards.shared import SharedFeatures
+
+    prepare(clips, [MEL], cache)
+    shared = SharedFeatures(clips, cache)
+    assert shared.reference(MEL) == shared.reference(LogMel())
+    first, second = (ray.get(shared.reference(MEL)) for _ in range(2))
+    assert np.shares_memory(first.values, second.values)
+    assert not first.values.flags.writeable
+    np.testing.assert_array_equal(first[3], read_frames(clips, MEL, cache)[3])
