@@ -51,8 +51,7 @@ class Mirror:
         self._adopt(self._put(run_views.trial_view(self._sweep, trial), parent), parent)
 
     def results(self, results: Results) -> None:
-        # MLflow lists the newest run first, so the best models are written last.
-        views = [run_views.model_view(results, model, self._folder) for model in reversed(results.models)]
+        views = [run_views.model_view(results, model, self._folder) for model in results.models]
         for key in self._runs.keys() - {view.key for view in views}:
             if key.startswith("fusion:"):
                 self._client.delete_run(self._runs.pop(key).id)
@@ -127,7 +126,7 @@ class Mirror:
 def _can_become(run: _StoredRun, view: RunView) -> bool:
     """MLflow cannot change a parameter or take back a metric; a run that would need it is replaced.
 
-    So is a finished summary, which thereby stays first in the list and keeps no outdated file.
+    So is a finished summary, which thereby stays the newest run and keeps no outdated file.
     """
     if view.key == run_views.SUMMARY_KEY and (_DIGEST_TAG in run.tags or run.tags.get("mlflow.runName") != view.name):
         return False
@@ -153,6 +152,7 @@ def _open_experiment(client: MlflowClient, workdir: Path, sweep: SweepRecord) ->
             **run_views.provenance(sweep),
             store.UID_TAG: sweep.uid,
             store.SWEEP_TAG: sweep.name,
+            f"mlflow.sharedViewState.{store.LEADERBOARD_VIEW}": run_views.leaderboard_view(sweep),
             "mlflow.experimentKind": "custom_model_development",
         }
         root = store.artifact_root(workdir)

@@ -2,9 +2,11 @@
 
 import hashlib
 import io
+import json
 import math
 import re
 import textwrap
+import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -89,7 +91,7 @@ def model_view(results: Results, model: ModelResult, folder: Path) -> RunView:
         view = RunView(f"fusion:{model.name}", model.name, {"kind": model.kind, **provenance(sweep)})
     view.tags |= {
         "winner": str(model is results.winner).lower(),
-        "rank": str(results.models.index(model) + 1),
+        "rank": f"{results.models.index(model) + 1:02d}",
         "dev_measured_on": model.held_out,
         DESCRIPTION_TAG: _describe(results, model),
     }
@@ -114,6 +116,7 @@ def summary_view(results: Results, folder: Path) -> RunView:
     view.key, view.name = SUMMARY_KEY, f"winner: {winner.name}"
     view.tags = {
         "kind": "summary",
+        "rank": "00",
         "trials": str(sum(model.trials for model in results.models if model.kind == "space")),
         **provenance(results.sweep),
         DESCRIPTION_TAG: _describe(results, winner, results.verdicts),
@@ -129,6 +132,13 @@ def summary_view(results: Results, folder: Path) -> RunView:
         view.artifacts |= {tables.REPORT_FILE: folder / tables.REPORT_FILE, **_plots(folder / tables.PLOTS_FOLDER)}
     view.bundle = folder / winner.bundle if winner.bundle else None
     return view
+
+
+def leaderboard_view(sweep: SweepRecord) -> str:
+    """A saved view of MLflow's runs table: the models in order of rank, then the trials, with their scores."""
+    columns = [f"metrics.`{split}_{sweep.metric}`" for split in ("dev", "test")] + ["tags.`kind`", "tags.`state`"]
+    state = {"orderByKey": "tags.`rank`", "orderByAsc": True, "selectedColumns": columns}
+    return json.dumps({"name": "Leaderboard", "createdAt": round(1000 * time.time()), "state": json.dumps(state)})
 
 
 def provenance(sweep: SweepRecord) -> dict[str, str]:

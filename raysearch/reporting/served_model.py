@@ -15,13 +15,10 @@ from raysearch.errors import RaysearchError
 class AudioModel(PythonModel):
     """Predicts from the column `audio`, which holds audio files as bytes or base64."""
 
-    # The signature that is saved with the model checks the input; the hints below are not for MLflow.
-    _skip_type_hint_validation = True
-
     def load_context(self, context: Any) -> None:
         self._predictor = raysearch.load(context.artifacts["bundle"])
 
-    def predict(self, context: Any, model_input: Any, params: Any = None) -> Any:
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         try:
             predictions = self._predictor.predict([_audio_file(cell) for cell in model_input["audio"]])
         except RaysearchError as error:

@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 SWEEP_TAG = "raysearch.sweep"
 UID_TAG = "raysearch.uid"
 OPENED_TAG = "raysearch.opened_at"
+LEADERBOARD_VIEW = "leaderboard"
 
-_USER_INFO = re.compile(r"(?<=://)[^\s/]*@")
+_USER_INFO = re.compile(r"(?<=://)(?:[^\s/]*|[^\s/:]*:[^\s@]*)@")
 _QUERY = re.compile(r"(://[^\s?]*)\?\S*")
 
 
@@ -22,7 +23,7 @@ def quiet_settings() -> dict[str, str]:
     return {
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "MLFLOW_MODEL_CATALOG_URI": "",
-        "MLFLOW_LOGGING_LEVEL": "ERROR",
+        "MLFLOW_LOGGING_LEVEL": "CRITICAL",
         "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
         "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
         "MLFLOW_ENABLE_ASYNC_LOGGING": "false",

@@ -1,15 +1,10 @@
 """MLflow's web interface on loopback, opened on a sweep's runs."""
 
 import errno
-import http.client
+import logging
 import os
-import signal
 import socket
-import subprocess
-import sys
-import tempfile
-import threading
-import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,57 +13,62 @@ from raysearch.errors import RaysearchError, suggest
 from raysearch.reporting import store
 
 _HOST = "127.0.0.1"
-_START_S = 120
+# MLflow keeps these in the browser. Left alone, it opens a chat panel and turns to its view for language models.
+_FIRST_VISIT = """<head><script>
+localStorage["mlflow.workflowType_v1"] = '"machine_learning"';
+localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = "true";
+if (!location.hash) history.replaceState(null, "", "%s");
+</script>"""
 
 
 def runs_url(server: str, experiment_id: str) -> str:
-    """The table of an experiment's runs. MLflow's own front page is its view for language models."""
-    return f"{server.rstrip('/')}/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+    """The table of an experiment's runs, as a leaderboard."""
+    query = f"workflowType=machine_learning&viewStateShareKey={store.LEADERBOARD_VIEW}"
+    return f"{server.rstrip('/')}/#/experiments/{experiment_id}/runs?{query}"
 
 
 def serve_ui(workdir: Path, port: int, sweep_name: str | None = None, on_ready: Callable[[str], Any] = print) -> None:
-    """Serves until interrupted; port 0 takes any free one. If the store is a server already, only gives its URL."""
+    """Serves until Ctrl-C; port 0 takes any free one. If the store is a server already, only gives its URL."""
     uri = store.tracking_uri(workdir)
     if uri.startswith(("http:", "https:")):
         on_ready(runs_url(store.redact(uri), _find_experiment(workdir, sweep_name)))
         return
-    port = _claim(port)
-    experiment_id = _find_experiment(workdir, sweep_name)
-    command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", _HOST, "--port", str(port), "--workers", "1"]
-    environment = {
-        **os.environ,
-        **store.quiet_settings(),
-        # Not an argument, since other users can read those.
-        "MLFLOW_BACKEND_STORE_URI": uri,
-        "MLFLOW_DEFAULT_ARTIFACT_ROOT": store.artifact_root(workdir) or "",
-        "MLFLOW_SERVE_ARTIFACTS": "false",
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    }
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    previous = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0)) if in_main_thread else None
-    with tempfile.TemporaryFile() as log:
-        server = subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        try:
-            if _comes_up(server, port):
-                on_ready(runs_url(f"http://{_HOST}:{port}", experiment_id))
-                if server.wait() == 0:
-                    return
-            log.seek(0)
-            last_lines = log.read().decode(errors="replace").splitlines()[-5:]
-            raise RaysearchError(
-                "\n".join(["MLflow's server stopped or did not start.", *map(store.redact, last_lines)])
-            )
-        finally:
-            server.terminate()
-            server.wait()
-            if previous is not None:
-                signal.signal(signal.SIGTERM, previous)
+    with _listen(port) as listener:
+        # What `mlflow server` tells its workers. It also switches on their Host and cross-origin checks.
+        os.environ["_MLFLOW_SERVER_FILE_STORE"] = uri
+        os.environ["_MLFLOW_SERVER_ARTIFACT_ROOT"] = store.artifact_root(workdir) or ""
+        os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+        experiment_id = _find_experiment(workdir, sweep_name)
+        from werkzeug.serving import make_server
+
+        warnings.filterwarnings("ignore", module="mlflow")
+        logging.getLogger("werkzeug").setLevel(logging.ERROR)
+        port = listener.getsockname()[1]
+        server = make_server(_HOST, port, _application(experiment_id), threaded=True, fd=listener.fileno())
+        on_ready(runs_url(f"http://{_HOST}:{port}", experiment_id))
+        server.serve_forever()
 
 
-def _claim(port: int) -> int:
+def _application(experiment_id: str) -> Any:
+    """MLflow's tracking app alone: `mlflow server` adds processes, a gateway and an assistant that runs commands."""
+    from mlflow.server import app
+    from werkzeug import Request, Response
+
+    @Request.application
+    def application(request: Request) -> Any:
+        if request.path != "/":
+            return app
+        page = Response.from_app(app, request.environ, buffered=True)
+        page.set_data(page.get_data(as_text=True).replace("<head>", _FIRST_VISIT % runs_url("", experiment_id), 1))
+        page.headers["Cache-Control"] = "no-store"
+        return page
+
+    return application
+
+
+def _listen(port: int) -> socket.socket:
     try:
-        with socket.create_server((_HOST, port)) as probe:
-            return probe.getsockname()[1]
+        return socket.create_server((_HOST, port))
     except (OSError, OverflowError) as error:
         cause = "is already in use" if getattr(error, "errno", None) == errno.EADDRINUSE else f"is not usable ({error})"
         raise RaysearchError(f"Port {port} {cause}. Choose another with --port.") from None
@@ -90,17 +90,3 @@ def _find_experiment(workdir: Path, sweep_name: str | None) -> str:
             f"No sweep '{sweep_name}' in {where}. {suggest(sweep_name or '', (e.name for e in sweeps))}"
         )
     return max(named, key=lambda each: int(each.tags[store.OPENED_TAG])).experiment_id
-
-
-def _comes_up(server: subprocess.Popen[bytes], port: int) -> bool:
-    deadline = time.monotonic() + _START_S
-    while server.poll() is None and time.monotonic() < deadline:
-        connection = http.client.HTTPConnection(_HOST, port, timeout=5)
-        try:
-            connection.request("GET", "/health")
-            return connection.getresponse().status == 200
-        except OSError:
-            time.sleep(0.1)
-        finally:
-            connection.close()
-    return False
