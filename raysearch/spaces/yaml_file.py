@@ -43,7 +43,9 @@ def read_yaml(path: Path) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         reason = ", ".join(filter(None, [error.context, error.problem]))
-        raise RaysearchError(f"{path}{line}: this is not valid YAML: {reason}.") from None
+        # Text pasted from a page often has them, and they look like spaces.
+        hint = " Replace the file's no-break spaces with plain ones." if "\xa0".encode() in content else ""
+        raise RaysearchError(f"{path}{line}: this is not valid YAML: {reason}.{hint}") from None
     except yaml.reader.ReaderError as error:
         raise RaysearchError(f"{path} is not UTF-8 text: {error.reason} at position {error.position}.") from None
     except RecursionError:

@@ -42,10 +42,11 @@ def test_aliases_and_merges_work(space_of):
     [
         pytest.param("model:\n  heads: 2\n  heads: 4", "line 4.*'heads' appears twice", id="duplicate"),
         pytest.param("model: [", "not valid YAML", id="syntax"),
+        pytest.param("model:\xa03\ntraining: {}", "no-break spaces", id="pasted"),
         pytest.param("model: !!python/name:os.getcwd", "not valid YAML", id="python"),
         pytest.param("model: !!binary aGk=", "only text, numbers", id="binary"),
         pytest.param("model: &loop [*loop]", "levels deep", id="cycle"),
-        pytest.param("model: " + "[" * 2000, "levels deep", id="deep"),
+        pytest.param("model: " + "[" * 40 + "]" * 40, "levels deep", id="deep"),
         pytest.param(BOMB, "aliases expanded", id="aliases"),
         pytest.param("#" * 300_000, "larger than", id="large"),
     ],
