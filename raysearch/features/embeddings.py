@@ -1,10 +1,12 @@
 """The front end of a frozen pretrained encoder: the mean and deviation over time of each of its layers."""
 
+import filecmp
 import os
 import shutil
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -13,9 +15,6 @@ from numpy.typing import NDArray
 
 from raysearch.features import weights
 from raysearch.features.front_end import FrontEnd, Signals
-
-_packed_here: dict[str, list[Path]] = {}
-"""By key, the folders in which this process has put an encoder, for further bundles to link to."""
 
 
 @dataclass(frozen=True)
@@ -45,19 +44,22 @@ class Embeddings(FrontEnd):
         target = folder / self.key
         if target.is_dir():
             return
-        exported, earlier = self.packed or self._exported(), _packed_here.setdefault(self.key, [])
+        exported = self.packed or self._exported()
         target.mkdir(parents=True)
         for file in exported.iterdir():
-            for source in (exported, *earlier):
-                with suppress(OSError):  # It is on another file system, or has since been moved.
-                    os.link(source / file.name, target / file.name)
-                    break
+            # The cache may be on another file system than the bundles, which can still share one copy.
+            beside = (bundle / self.key / file.name for bundle in folder.parent.iterdir())
+            for source in chain([file], beside):
+                with suppress(OSError):
+                    if filecmp.cmp(source, file):
+                        os.link(source, target / file.name)
+                        break
             else:
-                shutil.copyfile(file, target / file.name)
-        earlier.append(target)
+                shutil.copy2(file, target / file.name)
 
     def unpacked(self, folder: Path) -> Self:
-        return replace(self, packed=folder.resolve() / self.key)
+        packed = folder.resolve() / self.key
+        return replace(self, packed=packed) if packed.is_dir() else self
 
     def _folder(self) -> Path:
         return self.packed or weights.locate(self.encoder)

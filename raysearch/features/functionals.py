@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,8 @@ from raysearch.features.voice import HOP_MS, VOICED_ABOVE, Array
 
 _PERCENTILES = (1, 10, 25, 50, 75, 90, 99)
 _MODULATION_EDGES_HZ = (0.0, 2.0, 4.0, 8.0, 16.0, 51.0)
+_SHAPE_POINTS = 8
+_PAIRS = np.triu_indices(len(NAMES))
 _DISTRIBUTION = ("mean", "deviation", *(f"percentile_{rank}" for rank in _PERCENTILES), "quartile_range", "range")
 
 STATISTICS = {
@@ -22,7 +25,7 @@ STATISTICS = {
     "contour": ("slope", "curvature", "first_third", "middle_third", "last_third", "mean_change", "rising"),
     "modulation": tuple(f"modulation_from_{edge:g}_hz" for edge in _MODULATION_EDGES_HZ[:-1]),
 }
-"""The row holds each of these for every descriptor and delta, and then TIMING."""
+"""The row holds each of these for every descriptor and delta, then the shapes, the correlations and TIMING."""
 TIMING = (
     "log_seconds",
     "log_active_seconds",
@@ -30,16 +33,24 @@ TIMING = (
 )
 
 
-def columns(groups: Collection[str], deltas: bool, statistics: Collection[str], timing: bool) -> NDArray[np.int64]:
-    wanted = [kind in statistics for kind, names in STATISTICS.items() for _ in names]
-    width = 2 * len(NAMES)
-    grid = width * np.flatnonzero(wanted)[:, None] + descriptors.columns(groups, deltas)
-    return np.concatenate([grid.ravel(), width * len(wanted) + np.arange(len(TIMING) if timing else 0)])
+KINDS = (*STATISTICS, "shape", "correlations", "timing")
+
+
+def columns(groups: Collection[str], deltas: bool, kinds: Collection[str]) -> NDArray[np.int64]:
+    tracks = np.isin(np.arange(2 * len(NAMES)), descriptors.columns(groups, deltas))
+    plain = tracks[: len(NAMES)]
+    masks = {kind: np.tile(tracks, len(names)) for kind, names in STATISTICS.items()}
+    masks["shape"] = np.tile(plain, _SHAPE_POINTS)
+    masks["correlations"] = np.outer(plain, plain)[_PAIRS]
+    masks["timing"] = np.ones(len(TIMING), bool)
+    return np.flatnonzero(np.concatenate([mask & (kind in kinds) for kind, mask in masks.items()]))
 
 
 @dataclass(frozen=True)
 class Functionals(FrontEnd):
     """[1, statistics]"""
+
+    revision: ClassVar[int] = 2
 
     def extract(self, signals: Signals) -> list[Array]:
         return [summarise(frames)[None] for frames in Descriptors().extract(signals)]
@@ -56,7 +67,7 @@ def summarise(frames: Array) -> Array:
     active = slice(first, last + 1)
 
     overall = _distribution(tracks)
-    standard = (tracks - overall[0][:, None]) / (overall[1][:, None] + 1e-4)
+    standard = _standardised(tracks)
     squares = standard * standard
     unvoiced = tracks if voiced.all() else tracks[:, ~voiced]
     rows = [
@@ -68,10 +79,16 @@ def summarise(frames: Array) -> Array:
         unvoiced.std(axis=1),
         *_contour(tracks[:, active]),
         *_modulation(standard),
+        *_shape(tracks[: len(NAMES), active]),
+        _correlations(standard[: len(NAMES)]),
     ]
     timing = [np.log(np.array([len(frames), last + 1 - first]) * HOP_MS / 1000)]
     timing += [_runs(mask[active]) for mask in (voiced, ~voiced, loud)]
     return np.concatenate([*rows, *timing], dtype=np.float32)
+
+
+def _standardised(tracks: Array) -> Array:
+    return (tracks - tracks.mean(axis=1, keepdims=True)) / (tracks.std(axis=1, keepdims=True) + 1e-4)
 
 
 def _distribution(tracks: Array) -> list[Array]:
@@ -93,6 +110,18 @@ def _contour(tracks: Array) -> list[Array]:
         np.abs(changes).mean(axis=1),
         (changes > 0).mean(axis=1),
     ]
+
+
+def _shape(tracks: Array) -> list[Array]:
+    """Each track's course at a few points, free of its level, its range and the clip's length."""
+    stretched = _standardised(tracks).repeat(_SHAPE_POINTS if tracks.shape[1] < _SHAPE_POINTS else 1, axis=1)
+    return [part.mean(axis=1) for part in np.array_split(stretched, _SHAPE_POINTS, axis=1)]
+
+
+def _correlations(standard: Array) -> Array:
+    """Which descriptors move together. The matrix logarithm keeps near-duplicates from drowning the rest."""
+    spectrum, basis = np.linalg.eigh((standard @ standard.T).astype(np.float64) / standard.shape[1])
+    return ((basis * np.log(spectrum + 0.1)) @ basis.T)[_PAIRS].astype(np.float32)
 
 
 def _modulation(standard: Array) -> list[Array]:
