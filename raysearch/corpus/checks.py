@@ -8,6 +8,7 @@ from raysearch.corpus.listing import Listing, some
 from raysearch.corpus.task import Task
 
 IMBALANCE = 10
+OVERRUN_S = 0.5
 
 
 def check_speaker_overlap(listing: Listing, clips: Sequence[Clip]) -> None:
@@ -25,6 +26,8 @@ def check_speaker_overlap(listing: Listing, clips: Sequence[Clip]) -> None:
 def audio_warnings(clips: Sequence[Clip]) -> Iterator[str]:
     if silent := [clip.id for clip in clips if not clip.sound]:
         yield f"Silent clips, which were kept: {some(silent)}."
+    if cut := [c.id for c in clips if c.end_s is not None and c.end_s - (c.start_s or 0) > c.seconds + OVERRUN_S]:
+        yield f"Segments that end after their recording does (times are in seconds), and were cut short: {some(cut)}."
     if pairs := _conflicts(clips, lambda clip: clip.sound, lambda clip: clip.label):
         yield f"The same audio under different labels: {_describe(pairs, lambda clip: clip.label)}."
     if copies := _conflicts(clips, lambda clip: clip.sound and (clip.sound, clip.label), lambda clip: clip.id):
@@ -83,7 +86,9 @@ def _coverage_warnings(clips: Sequence[Clip], task: Task) -> Iterator[str]:
 def _lookalikes(kind: str, names: Iterable[str]) -> Iterator[str]:
     spellings: dict[str, list[str]] = {}
     for name in sorted(names):
-        spellings.setdefault(name.casefold().removesuffix(".0"), []).append(f"'{name}'")
+        spellings.setdefault("".join(name.casefold().removesuffix(".0").split()).strip("*_.'\"") or name, []).append(
+            f"'{name}'"
+        )
     if alike := [" and ".join(group) for group in spellings.values() if len(group) > 1]:
         yield f"These are separate {kind}, though they look alike: {some(alike)}."
 

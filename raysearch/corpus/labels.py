@@ -81,6 +81,8 @@ def _guess(listing: Listing, texts: list[str]) -> tuple[bool, str]:
         # Class numbers are zero-padded or counted from 0; rating scales start elsewhere or leave gaps.
         is_padded = any(re.fullmatch(r"0\d+", text) for text in numbers)
         is_scale, is_clear = not is_padded and values != set(range(len(values))), is_padded
+    if not is_scale and len(numbers) < len(set(texts)):
+        return False, "Taken as classes."
     taken, other = ("a scale (regression)", "classification") if is_scale else ("classes", "regression")
     sentence = (
         f"The labels are numbers ({len(values):,} values from {min(values):g} to {max(values):g}) "

@@ -1,5 +1,6 @@
 """What a table or a folder says about its clips, before any audio is opened."""
 
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -19,7 +20,9 @@ _SPLIT_OF = {name: split for split, names in _SPLIT_NAMES.items() for name in na
 
 
 def split_named(text: str) -> Split | None:
-    name = text.lower().removesuffix("set").removesuffix("data").rstrip(" _-")
+    name = (
+        unicodedata.normalize("NFKC", text).lower().rstrip(".").removesuffix("set").removesuffix("data").rstrip(" _-")
+    )
     return _SPLIT_OF.get(name)
 
 

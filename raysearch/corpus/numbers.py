@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from raysearch.errors import RaysearchError
@@ -21,7 +22,7 @@ def is_no_value(text: str) -> bool:
 
 def to_number(text: str) -> float | None:
     """The value with a decimal point or comma, or None if the text is no finite number."""
-    text = text.replace("−", "-").replace("\u00a0", " ").replace("\u202f", " ")
+    text = _in_ascii(text)
     if _PLAIN.fullmatch(text):
         value = float(text.replace(",", "."))
     elif grouped := _GROUPED.fullmatch(text):
@@ -48,7 +49,8 @@ def refuse_ambiguous(cells: Iterable[tuple[str, str]]) -> None:
     """Stops at `1,234` unless the column's other (place, text) cells show which mark is the decimal one."""
     doubtful: dict[str, tuple[str, str]] = {}
     decimal_marks = set()
-    for place, text in cells:
+    for place, cell in cells:
+        text = _in_ascii(cell)
         if _THOUSANDS_OR_DECIMALS.fullmatch(text):
             doubtful.setdefault(text[-4], (place, text))
         elif _PLAIN.fullmatch(text):
@@ -59,3 +61,8 @@ def refuse_ambiguous(cells: Iterable[tuple[str, str]]) -> None:
                 f"In {place}, '{text}' could be {text.replace(mark, '')} or {text.replace(mark, '.')}. "
                 "Write the column with decimal points and no thousands separators."
             )
+
+
+def _in_ascii(text: str) -> str:
+    """Without typographic minus signs, no-break spaces and full-width digits."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).replace("−", "-")

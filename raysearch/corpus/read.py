@@ -69,6 +69,10 @@ def read_corpus(
     known = [clip for clip in clips if clip.split != "test" or not for_training] or clips
     task = make_task(listing, is_scale, [clip.label for clip in known if clip.label is not None], for_training)
     warnings = [*listing.warnings, *checks.audio_warnings(clips), *checks.label_warnings(clips, task)]
+    if len(skipped := listing.skipped) > MISSING_SHARE * (total := len(clips) + len(skipped)):
+        warnings.append(
+            f"{len(skipped):,} of {total:,} clips were skipped, first {skipped[0].path}: {skipped[0].reason}."
+        )
     if for_training:
         warnings += checks.split_warnings(clips, task)
     understood = {"source": listing.source, "labels": on_labels, "splits": on_splits}

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import posixpath
+import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -23,6 +24,9 @@ Row = tuple[int, list[str]]
 
 Reading = Callable[[], Iterator[Row]]
 """One way to take a file's rows: a delimiter of a text file, or a sheet of a workbook."""
+
+# Pasted and exported text carries these unseen: colour codes, control characters, zero-width spaces, a BOM.
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\u200e\u200f\u2060\ufeff]")
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _PARQUET = (".parquet", ".pq")
@@ -61,7 +65,7 @@ def _rows(uri: str, source: Callable[[], Iterable[tuple[int, Sequence[object]]]]
     """The rows that hold anything, within the limits."""
     rows = cells = 0
     for number, values in source():
-        texts = [value.strip() if isinstance(value, str) else _as_text(value) for value in values]
+        texts = [_as_text(value) for value in values]
         filled = any(texts)
         rows, cells = rows + filled, cells + max(len(texts), 1)
         _check_shape(uri, rows - MAX_TITLE_ROWS, cells)
@@ -70,6 +74,8 @@ def _rows(uri: str, source: Callable[[], Iterable[tuple[int, Sequence[object]]]]
 
 
 def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return (value if value.isprintable() else _INVISIBLE.sub("", value)).strip()
     if value is None or value != value:
         return ""
     return to_text(value) if isinstance(value, float) else str(value)
@@ -78,8 +84,10 @@ def _as_text(value: object) -> str:
 def _text(uri: str, data: bytes) -> str:
     from charset_normalizer import from_bytes
 
+    # A tiny sample leaves the choice to what decodes. Judged on all its text, valid UTF-8 can lose to Windows-1252.
+    encodings = ["utf_8", "utf_16", "cp1252"]
     match = from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False
+        data, steps=1, chunk_size=1, threshold=10, cp_isolation=encodings, preemptive_behaviour=False
     ).best()
     if match is None:
         raise RaysearchError(f"{uri} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
