@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from raysearch.cluster.capacity import eventual_hardware, present_hardware
 from raysearch.cluster.environment import prepare_environment
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Hardware
@@ -35,7 +36,7 @@ def connect(address: str | None = None, code: Sequence[Path] = ()) -> Iterator[H
     with ExitStack() as stack:
         if not ray.is_initialized():
             stack.enter_context(_embedded(code) if address is None else _joined(address, code))
-        yield _cluster_hardware()
+        yield present_hardware() if address is None else eventual_hardware()
 
 
 def local_hardware() -> Hardware:
@@ -103,7 +104,7 @@ def _joined(address: str, code: Sequence[Path]) -> Iterator[None]:
     import ray
 
     try:
-        _initialise(address=address, runtime_env={"py_modules": [str(path) for path in code]} if code else None)
+        _initialise(address=address, runtime_env={"py_modules": sorted(set(map(str, code)))} if code else None)
     except ConnectionError as error:
         raise RaysearchError(f"No Ray cluster answers at '{address}'. {error}") from error
     try:
@@ -144,23 +145,3 @@ def _temp_folder() -> Iterator[str]:
         yield folder
     finally:
         janitor.communicate(b"\n")
-
-
-def _cluster_hardware() -> Hardware:
-    import ray
-
-    present, possible = ray.cluster_resources(), _autoscaler_limits()
-    cpus, gpus = (int(max(present.get(kind, 0), possible.get(kind, 0))) for kind in ("CPU", "GPU"))
-    return Hardware(cpus=max(cpus, 1), gpus=gpus)
-
-
-def _autoscaler_limits() -> dict[str, float]:
-    """The CPUs and GPUs of the cluster at its largest; empty if it has no autoscaler."""
-    import ray
-
-    config = ray._private.state.state.get_cluster_config()
-    groups = config.node_group_configs if config else []
-    # An unlimited group has a count of -1. Its first node is enough to show what kind of hardware is on offer.
-    return {
-        kind: sum(group.resources.get(kind, 0) * abs(group.max_count) for group in groups) for kind in ("CPU", "GPU")
-    }
