@@ -13,6 +13,7 @@ from mlflow.types import ColSpec, Schema
 
 from raysearch.corpus.task import Task
 from raysearch.reporting.records import Results
+from raysearch.reporting.tables import winner_name
 
 ALIAS = "winner"
 _PACKAGE = Path(__file__).parents[1]
@@ -46,7 +47,7 @@ def register_winner(client: MlflowClient, experiment_name: str, run_id: str, bun
             )
             client.log_artifacts(run_id, model, "model")
         source = f"{client.get_run(run_id).info.artifact_uri}/model"
-        versions = [client.create_model_version(name, source, run_id, tags={"model": results.winner.name})]
+        versions = [client.create_model_version(name, source, run_id, tags={"model": winner_name(results)})]
     client.set_registered_model_alias(name, ALIAS, versions[0].version)
 
 

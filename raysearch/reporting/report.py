@@ -56,6 +56,7 @@ def write_report(results: Results, trials: Sequence[TrialRecord], folder: Path, 
     page = environment.get_template("report.html.jinja").render(
         results=results,
         sweep=sweep,
+        winner_name=tables.winner_name(results),
         metric=sweep.metric,
         metrics=metric_names(sweep.task),
         meaning=f"{meaning}; {'higher' if sign(sweep.metric) > 0 else 'lower'} is better",

@@ -113,7 +113,7 @@ def summary_view(results: Results, folder: Path) -> RunView:
     """The run that a newcomer opens first: the winner, with everything that compares the models."""
     winner = results.winner
     view = model_view(results, winner, folder)
-    view.key, view.name = SUMMARY_KEY, f"winner: {winner.name}"
+    view.key, view.name = SUMMARY_KEY, f"winner: {tables.winner_name(results)}"
     view.tags = {
         "kind": "summary",
         "rank": "00",
@@ -162,6 +162,10 @@ def _describe(results: Results, model: ModelResult, sentences: Iterable[str] = (
     if model.test:
         scores += f", test {metric} {model.test.values[metric]:.3f}"
     paragraphs = [_literal(sentence) for sentence in (f"{model.name}: {scores}.", *sentences)]
+    if model.kind == "selection":
+        chosen = tables.winner_name(results)
+        paragraphs.append(_literal(f"Test scores pool each outer fold's own winner. On all the clips, {chosen} won."))
+        model = next((other for other in results.models if other.name == chosen), model)
     if model.members:
         paragraphs += ["Fusion of:", textwrap.indent(tables.as_yaml(model.members), "    ")]
     for part in results.models:

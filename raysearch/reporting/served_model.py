@@ -1,6 +1,7 @@
 """The script that MLflow runs to load a registered winner. Nothing imports it."""
 
 import base64
+import re
 from typing import Any
 
 import pandas as pd
@@ -31,7 +32,8 @@ class AudioModel(PythonModel):
 
 def _audio_file(cell: Any) -> bytes:
     """Always bytes: the predictor would take text for a path or URI, and open it on the server."""
-    if isinstance(cell, bytes | bytearray):
+    # MLflow decodes base64 in `dataframe_*` requests, but passes it on as it is in `inputs` and `instances`.
+    if isinstance(cell, bytes | bytearray) and not re.fullmatch(rb"[A-Za-z0-9+/=\s]+", cell):
         return bytes(cell)
     try:
         return base64.b64decode(cell)

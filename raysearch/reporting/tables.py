@@ -24,6 +24,12 @@ def model_plots(model: ModelResult) -> str:
     return f"{PLOTS_FOLDER}/{file_name(model.name)}"
 
 
+def winner_name(results: Results) -> str:
+    """With outer folds the first row stands for the whole procedure, and its one member is the model."""
+    winner = results.winner
+    return next(iter(winner.members)) if winner.kind == "selection" else winner.name
+
+
 def as_yaml(config: Mapping[str, Any]) -> str:
     return yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)
 

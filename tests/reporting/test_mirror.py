@@ -150,3 +150,13 @@ def test_a_deleted_experiment_comes_back_when_its_sweep_runs_again(workdir, made
     client.delete_experiment(client.get_experiment_by_name("emotions").experiment_id)
     mirror(workdir, made)
     assert content(workdir) == before
+
+
+def test_with_outer_folds_the_summary_and_report_name_the_model_that_won(workdir, made_up):
+    made = made_up(workdir / "emotions", trials=1)
+    procedure = {"name": "winner", "kind": "selection", "members": {"late-fusion": 1.0}, "config": None}
+    made.results.models.insert(0, made.results.winner.model_copy(update=procedure))
+    write_report(made.results, made.trials, made.folder, made.folder / "report.html")
+    mirror(workdir, made)
+    assert "layers: 3" in runs(workdir)["winner: late-fusion"].data.tags["mlflow.note.content"]
+    assert "The winner is <b>late-fusion</b>" in (made.folder / "report.html").read_text(encoding="utf-8")
