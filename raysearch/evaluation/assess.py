@@ -54,7 +54,7 @@ def assess(
 
 def _break_down(task: Task, targets: Targets, outputs: Outputs, cells: Sequence[str]) -> dict[str, dict[str, float]]:
     clips_of = defaultdict(list)
-    for clip in np.flatnonzero(~np.isnan(targets)):
+    for clip in np.flatnonzero(~np.isnan(targets)).tolist():
         clips_of[str(cells[clip])].append(clip)
     return {
         cell: {"clips": len(clips), **measure_all(task, targets[clips], outputs[clips])}

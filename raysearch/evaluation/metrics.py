@@ -126,7 +126,7 @@ def _ranks(values: Floats, weights: Floats, wanted: NDArray[np.bool_] | slice = 
     ordered = values[order]
     below = np.zeros((len(weights), len(values) + 1))
     np.cumsum(weights[:, order], axis=1, out=below[:, 1:])
-    first, last = (ordered.searchsorted(values[wanted], side) for side in ("left", "right"))  # type: ignore[call-overload]
+    first, last = (ordered.searchsorted(values[wanted], side) for side in ("left", "right"))
     return (below[:, first] + below[:, last]) / 2
 
 

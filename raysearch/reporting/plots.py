@@ -5,6 +5,7 @@ import shutil
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -78,7 +79,7 @@ def _text(label: str, longest: int = 28) -> str:
     return label if len(label) <= longest else label[: longest - 1] + "…"
 
 
-def _look(place: int) -> dict[str, str]:
+def _look(place: int) -> dict[str, Any]:
     return {"color": _COLOURS[place % len(_COLOURS)], "marker": _MARKERS[place // len(_COLOURS) % len(_MARKERS)]}
 
 
@@ -137,7 +138,8 @@ def _importances(results: Results) -> Figure | None:
 
 
 def _robustness(results: Results) -> Figure | None:
-    metric, legend = results.sweep.metric, {}
+    metric = results.sweep.metric
+    legend: dict[int, str] = {}
     curves: dict[str, dict[int, list[RobustnessRow]]] = {}
     for place, model in enumerate(results.models):
         for row in model.robustness:
