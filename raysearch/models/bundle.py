@@ -1,6 +1,7 @@
 """A model as a folder of JSON and safetensors that works by itself on any machine."""
 
 import json
+import re
 import shutil
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
@@ -90,5 +91,5 @@ def _weights(folder: Path, name: str) -> Path:
 
 
 def file_name(model_name: str) -> str:
-    """A space may be called `paper/transformer_3s`."""
-    return model_name.replace("/", "-").replace("\\", "-")
+    """A model may be called `paper/transformer_3s#4`, and MLflow refuses a `#` or `%` in a path."""
+    return re.sub(r"[^\w.+-]", "-", model_name.replace("#", "."))
