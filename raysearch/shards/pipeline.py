@@ -101,7 +101,9 @@ def _lean_context(embedded: bool) -> Iterator[None]:
             from ray.data._internal.execution import streaming_executor
             from ray.data._internal.execution.interfaces import ExecutionResources
 
-            total = ExecutionResources.from_resource_dict(ray.cluster_resources())
+            # Told of twice the CPUs, Ray Data keeps the next task queued, and no core waits for the driver.
+            resources = ray.cluster_resources()
+            total = ExecutionResources.from_resource_dict(resources | {"CPU": 2 * resources["CPU"]})
             fixed_size = mock.Mock(get_total_resources=lambda: total, try_trigger_scaling=lambda: None)
             stack.enter_context(mock.patch.object(stats, "get_or_create_stats_actor", mock.Mock))
             stack.enter_context(

@@ -12,15 +12,16 @@ from raysearch.audio.waveform import SAMPLE_RATE
 from raysearch.corpus.corpus import Clip
 from raysearch.errors import RaysearchError
 from raysearch.features.front_end import FrontEnd, extract
+from raysearch.shards.source import Source
 
 MAX_SHARD_BYTES = 200 * 10**9
 """What one call may add to the cache."""
 DISK_RESERVE_BYTES = 500 * 10**6
 
-_BATCH_BYTES = 96 * 10**6
+_BATCH_BYTES = 128 * 10**6
 _BATCH_CLIPS = 2000
 # The least and most audio seconds of a batch. An encoder takes a hundred times as long over them as an STFT.
-_CHEAP_SECONDS = (60, 1000)
+_CHEAP_SECONDS = (120, 2400)
 _COSTLY_SECONDS = (10, 120)
 
 
@@ -28,7 +29,7 @@ _COSTLY_SECONDS = (10, 120)
 class Batch:
     """Clips that all lack the same front ends. It becomes one task, and one shard for each of those."""
 
-    clips: Sequence[Clip]
+    clips: Sequence[Source]
     front_ends: tuple[FrontEnd, ...]
 
     @property
@@ -41,18 +42,18 @@ class Batch:
 
     @property
     def expected_bytes(self) -> float:
-        return sum(_expected_bytes(clip, _sizes(self.front_ends)) for clip in self.clips)
+        sizes = _sizes(self.front_ends)
+        return sum(_expected_bytes(clip, sizes) for clip in self.clips)
 
 
 def plan(clips: Sequence[Clip], lacking: Mapping[FrontEnd, set[str]], slots: int) -> list[Batch]:
     """`slots` is how many batches run at once."""
-    groups: dict[tuple[FrontEnd, ...], list[Clip]] = {}
+    groups: dict[tuple[FrontEnd, ...], list[Source]] = {}
     for clip in {clip.digest: clip for clip in clips}.values():
         wanted = tuple(front_end for front_end, digests in lacking.items() if clip.digest in digests)
         if wanted:
-            # Without the label and the table's other columns, which workers have no use for.
-            bare = Clip(clip.id, clip.path, clip.uri, clip.start_s, clip.end_s, clip.digest, clip.seconds)
-            groups.setdefault(wanted, []).append(bare)
+            source = Source(clip.path, clip.uri, clip.start_s, clip.end_s, clip.digest, clip.seconds)
+            groups.setdefault(wanted, []).append(source)
     batches = [batch for wanted, group in groups.items() for batch in _cut(Batch(group, wanted), slots)]
     return sorted(batches, key=lambda batch: not batch.is_costly)
 
@@ -80,7 +81,7 @@ def _cut(whole: Batch, slots: int) -> Iterator[Batch]:
     least_s, most_s = _COSTLY_SECONDS if whole.is_costly else _CHEAP_SECONDS
     sizes = _sizes(whole.front_ends)
     left_s = sum(clip.seconds for clip in whole.clips)
-    clips: list[Clip] = []
+    clips: list[Source] = []
     seconds = size = 0.0
     for clip in whole.clips:
         clips.append(clip)
@@ -94,7 +95,7 @@ def _cut(whole: Batch, slots: int) -> Iterator[Batch]:
         yield Batch(clips, whole.front_ends)
 
 
-def _expected_bytes(clip: Clip, sizes: tuple[float, float]) -> float:
+def _expected_bytes(clip: Source, sizes: tuple[float, float]) -> float:
     return sizes[0] + sizes[1] * clip.seconds
 
 

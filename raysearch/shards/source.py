@@ -3,11 +3,11 @@
 import os
 from collections.abc import Hashable
 from functools import lru_cache
+from typing import NamedTuple
 
 from raysearch.audio import uris
 from raysearch.audio.decode import AudioError, decode, load, opened
 from raysearch.audio.waveform import Waveform
-from raysearch.corpus.corpus import Clip
 from raysearch.corpus.listing import Entry
 from raysearch.corpus.probe import _clip_digest, _hash, hash_files
 
@@ -15,7 +15,18 @@ from raysearch.corpus.probe import _clip_digest, _hash, hash_files
 _LARGEST_BYTES = 20 * 10**6
 
 
-def fetched(clip: Clip, run: str) -> bytes | Waveform:
+class Source(NamedTuple):
+    """What a worker needs of a Clip. It has no label, and pickles far faster."""
+
+    path: str
+    uri: str
+    start_s: float | None
+    end_s: float | None
+    digest: str
+    seconds: float
+
+
+def fetched(clip: Source, run: str) -> bytes | Waveform:
     """The file's bytes, or the waveform where the clip is a small part of them."""
     if not clip.start_s and clip.end_s is None:
         with opened(clip.uri) as file:
@@ -31,14 +42,14 @@ def fetched(clip: Clip, run: str) -> bytes | Waveform:
         _check_unchanged(clip, run)
 
 
-def decoded(clip: Clip, audio: bytes | Waveform) -> Waveform:
+def decoded(clip: Source, audio: bytes | Waveform) -> Waveform:
     try:
         return decode(audio) if isinstance(audio, bytes) else audio
     except AudioError as error:
         raise AudioError(error.reason, clip.path) from error
 
 
-def _check_unchanged(clip: Clip, run: str) -> None:
+def _check_unchanged(clip: Source, run: str) -> None:
     entry = Entry(path=clip.path, uri=clip.uri, start_s=clip.start_s, end_s=clip.end_s)
     if _clip_digest(_file_digest(clip.uri, _version(clip.uri), run), entry) != clip.digest:
         raise AudioError("changed after the corpus was read. Run the command again.", clip.path)

@@ -12,7 +12,7 @@ from raysearch.audio.waveform import SAMPLE_RATE, Waveform
 from raysearch.features.front_end import extract
 from raysearch.shards.plan import Batch
 from raysearch.shards.source import decoded, fetched
-from raysearch.shards.store import shard_name, shard_table, write_shard
+from raysearch.shards.store import shard_name, shard_rows, shard_table, write_shard
 
 # Front ends take this much at a time, which bounds their spectrograms and keeps those near the core.
 _SAMPLES_AT_ONCE = 20 * SAMPLE_RATE
@@ -47,7 +47,13 @@ def make_shards(job: Job, device: str, cache: Path | None) -> Outcome:
     """`cache` is None where this node's disk may not be the driver's."""
     batch = job.batch
     with _one_thread():
-        parts = [extract(batch.front_ends, waveforms, device) for waveforms in _waveforms(job)]
+        parts = [
+            {
+                front_end: shard_rows(frames)
+                for front_end, frames in extract(batch.front_ends, waveforms, device).items()
+            }
+            for waveforms in _waveforms(job)
+        ]
     digests = [clip.digest for clip in batch.clips]
     shards = {
         shard_name(front_end, digests): shard_table(digests, [part[front_end] for part in parts])

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from raysearch.corpus.corpus import Clip
 from raysearch.errors import RaysearchError
@@ -85,15 +86,18 @@ def shard_name(front_end: FrontEnd, digests: Sequence[str]) -> str:
     return f"{front_end.key}/{hashlib.sha256(' '.join(digests).encode()).hexdigest()[:24]}.parquet"
 
 
-def shard_table(digests: Sequence[str], parts: Sequence[Frames]) -> pa.Table:
-    """`parts` come from `Frames.of` and hold the clips of `digests` between them. They are not copied."""
-    chunks = []
-    for part in parts:
-        offsets = np.append(part.starts, len(part.values)) * part.dimensions * _VALUE.itemsize
-        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(np.ascontiguousarray(part.values, _VALUE))]
-        chunks.append(pa.Array.from_buffers(pa.large_binary(), len(part), buffers))
-    lengths = np.concatenate([part.lengths for part in parts])
-    return pa.table([pa.array(digests), pa.array(lengths), pa.chunked_array(chunks)], schema=_SCHEMA)
+def shard_rows(frames: Frames) -> tuple[NDArray[np.int64], pa.Array]:
+    """The `frames` and `values` columns for some of a shard's clips, which come from `Frames.of`."""
+    # Arrow's allocator reuses its pages from batch to batch, where NumPy's would fault in new ones each time.
+    values = pa.allocate_buffer(frames.values.nbytes)
+    np.frombuffer(values, _VALUE)[:] = frames.values.ravel()
+    offsets = np.append(frames.starts, len(frames.values)) * frames.dimensions * _VALUE.itemsize
+    return frames.lengths, pa.Array.from_buffers(pa.large_binary(), len(frames), [None, pa.py_buffer(offsets), values])
+
+
+def shard_table(digests: Sequence[str], rows: Sequence[tuple[NDArray[np.int64], pa.Array]]) -> pa.Table:
+    lengths, values = zip(*rows, strict=True)
+    return pa.table([pa.array(digests), pa.array(np.concatenate(lengths)), pa.chunked_array(values)], schema=_SCHEMA)
 
 
 def write_shard(table: pa.Table, path: Path) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import soundfile
+from pyarrow.fs import LocalFileSystem
 
 from raysearch.audio.decode import load
 from raysearch.cluster import session
@@ -145,6 +146,15 @@ def test_a_worker_needs_no_local_file_and_writes_none(clips, tmp_path):
     assert (table.num_rows, tmp_path.exists()) == (5, False)
 
 
+def test_a_worker_reads_a_store_itself(clips, cache):
+    remote = [replace(clip, uri=f"s3://bucket{clip.uri}") for clip in clips]
+    with mock.patch("raysearch.audio.uris._connect", return_value=(LocalFileSystem(), "")):
+        job = attach_local_audio(Job(plan.Batch(remote, (MEL,)), "run"))
+        make_shards(job, "cpu", cache)
+    assert not job.audio
+    assert_cached(clips, MEL, cache)
+
+
 @pytest.mark.parametrize("gpus", [0, 1])
 def test_an_encoder_runs_on_one_thread_and_on_a_gpu_if_there_is_one(ray, clips, cache, gpus):
     prepare(clips, [Whereabouts(), MEL], cache, gpus=gpus)
@@ -179,11 +189,11 @@ def test_features_that_would_not_fit_are_refused_before_any_work(ray, clips, cac
     assert missing(clips, [MEL], cache) == 5
 
 
-@pytest.mark.parametrize(("front_end", "most_s", "last_s"), [(LogMel(256, 32, 2), 200, 70), (Whereabouts(), 130, 15)])
+@pytest.mark.parametrize(("front_end", "most_s", "last_s"), [(LogMel(256, 32, 2), 260, 125), (Whereabouts(), 130, 15)])
 def test_batches_are_bounded_and_shrink_towards_the_end(cache, front_end, most_s, last_s):
     clips = [Clip(str(n), "", "", digest=str(n), seconds=3) for n in range(5000)]
     batches = plan.plan(clips, lacking(clips, [front_end], cache), slots=4)
-    assert [clip for batch in batches for clip in batch.clips] == clips
+    assert [clip.digest for batch in batches for clip in batch.clips] == [clip.digest for clip in clips]
     assert max(3 * len(batch.clips) for batch in batches) <= most_s
     assert max(3 * len(batch.clips) for batch in batches[-4:]) <= last_s
 
