@@ -52,6 +52,6 @@ on_cpu:
     - features: {window_ms: 40, clip_below_db: -70, level: corpus}
       model: {cell: lstm, layers: 1, units: 64, dimensions: 256, pooling: statistics}
       training: {learning_rate: 2.0e-3}
-    - features: {window_ms: 80, clip_below_db: fused, level: clip}
-      model: {cell: lstm, layers: 1, units: 64, dimensions: 128, pooling: mean}
+    - features: {window_ms: 80, clip_below_db: fused, level: corpus}
+      model: {cell: gru, layers: 1, units: 64, dimensions: 128, pooling: mean}
       training: {learning_rate: 2.0e-3}

@@ -29,7 +29,7 @@ class Settings(AutoencoderSettings):
 
 class AttentionAutoencoderFamily(AutoencoderFamily[Settings]):
     settings = Settings
-    relative_cost = 25.0
+    relative_cost = 15.0
 
     def tabulate(self, variants: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
         """The paper's Table 1: a row for each trial and checkpoint, with the two representations side by side."""

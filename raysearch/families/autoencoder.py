@@ -30,7 +30,7 @@ class Settings(AutoencoderSettings):
 
 class Autoencoder(AutoencoderFamily[Settings]):
     settings = Settings
-    relative_cost = 20.0
+    relative_cost = 15.0
 
     def tabulate(self, variants: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
         """The paper's Table 2: each trial at its best checkpoint, best first."""

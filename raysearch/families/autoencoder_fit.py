@@ -211,6 +211,8 @@ class AutoencoderFamily(Family[Settings]):
     # The back end's score can fall for the first ten epochs or so while the loss improves.
     prune_after = 20
     fuses_early = True
+    starts_warm = True
+    finish_cost = 0.15  # one pass through the networks, and no training
 
     def front_ends(self, config: Settings) -> tuple[FrontEnd, ...]:
         return (config.features.front_end,)

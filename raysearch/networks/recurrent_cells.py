@@ -23,7 +23,7 @@ class RecurrentLayer(nn.Module):
             self.peepholes = nn.Parameter(torch.zeros(3, units))  # input, forget and output gate
         with torch.no_grad():
             # The second gate of either cell keeps the old state. Open at first, it lets gradients reach far back.
-            self.rnn.bias_hh_l0[units : 2 * units] += 1
+            self.rnn.get_parameter("bias_hh_l0")[units : 2 * units] += 1
 
     def forward(self, inputs: Tensor, initial: Tensor | None = None, context: Tensor | None = None) -> Tensor:
         """[steps, batch, units], from `initial` [batch, units] and `context` [batch, context_size]."""

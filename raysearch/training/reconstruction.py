@@ -1,6 +1,8 @@
 """Trains autoencoders on windows of Mel spectra, and turns clips into their representations."""
 
+import statistics
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +21,6 @@ from raysearch.training.stepper import Stepper
 _MAX_GRADIENT_NORM = 2.0
 _SORTED_BATCHES = 8
 _FRAMES_A_SCORING_BATCH = {"cpu": 4_096, "cuda": 65_536}
-_STEPS_BETWEEN_GPU_WAITS = 8
 
 
 @dataclass(frozen=True)
@@ -90,21 +91,24 @@ class Reconstruction:
             Stepper(partial(_loss, network, self._windows, threshold_db), optimiser, bf16, _MAX_GRADIENT_NORM)
             for network, threshold_db, optimiser in zip(networks, framing.thresholds_db, self.optimisers, strict=True)
         ]
-        self.seconds_a_frame = 0.0
-        """The pace of the current epoch."""
+        self._paces = deque([0.0], maxlen=32)
+
+    @property
+    def seconds_a_frame(self) -> float:
+        """The recent pace. A median that starts at zero, since first batches pay for setting kernels up."""
+        return statistics.median_low(self._paces)
 
     def run_epoch(self, rng: np.random.Generator, must_stop: Callable[[], bool] = lambda: False) -> float:
         """The mean loss. `must_stop` is asked after each batch."""
         lengths, device = self._windows.lengths, self._windows.device
         batches = shuffled_batches(lengths, self._batch_size, rng, pool=_SORTED_BATCHES)
-        started, frames = time.perf_counter(), 0
-        for index, batch in enumerate(upload(batches, lengths, device)):
+        for batch in upload(batches, lengths, device):
+            started = time.perf_counter()
             for stepper in self.steppers:
                 stepper.step(*batch)
-            if batch.clips.is_cuda and index % _STEPS_BETWEEN_GPU_WAITS == 0:
+            if batch.clips.is_cuda:
                 torch.cuda.synchronize(device)  # or the clock would not see the work that is queued
-            frames += len(batch.clips) * batch.width
-            self.seconds_a_frame = (time.perf_counter() - started) / frames
+            self._paces.append((time.perf_counter() - started) / (len(batch.clips) * batch.width))
             if must_stop():
                 break
         return float(np.mean([stepper.mean_loss() for stepper in self.steppers]))
