@@ -1,18 +1,20 @@
 family: functionals
 description: Statistics of pitch, loudness, voice quality and spectrum, into a linear or RBF machine.
 features:
-  spectral: [true, false]
+  quality: [true, false]
   mfcc: [true, false]
   mel: [true, false]
-  quality: [true, false]
   deltas: [true, false]
 model:
   voiced: [true, false]
   contour: [true, false]
-  modulation: [true, false]
+  shape: [true, false]
+  correlations: [true, false]
 back_end:
-  kind: [linear_svm, ridge, rbf_svm, rbf_ridge]
-  gamma: {min: 0.05, max: 1.0, log: true}
+  kind: [rbf_ridge, ridge, rbf_svm, linear_svm]
+  gamma: {min: 0.1, max: 1.0, log: true}
 try_first:
+  - back_end: {kind: rbf_ridge}
   - back_end: {kind: ridge}
-  - back_end: {kind: rbf_svm}
+  - features: {deltas: false}
+    back_end: {kind: rbf_svm}

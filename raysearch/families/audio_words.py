@@ -11,8 +11,8 @@ from raysearch.families.vectors import Learnt
 
 
 class Bag(Section):
-    words: int = Field(default=500, ge=2, le=16_384)
-    assignments: int = Field(default=10, ge=1)
+    words: int = Field(default=1_000, ge=2, le=16_384)
+    assignments: int = Field(default=30, ge=1)
     """How many of its nearest words a frame counts for."""
     power: float = Field(default=0.5, gt=0, le=1)
     """The counts are raised to it, so that a held sound does not swamp the rest."""
@@ -20,7 +20,7 @@ class Bag(Section):
 
 class Settings(CodebookSettings):
     model: Bag = Bag()
-    back_end: BackEndSettings = BackEndSettings(kind="rbf_svm")
+    back_end: BackEndSettings = BackEndSettings(kind="rbf_ridge", scaling="global")
 
 
 class AudioWordsFamily(CodebookFamily[Settings]):

@@ -24,7 +24,7 @@ _MOST_DEVIATIONS = 5.0
 _LOGIT_SPREAD = 2.0
 _ABSENT_LOGIT = -30.0
 _LINEAR_COSTS = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
-_RIDGE_COSTS = (1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 1e-2, 1e-1)
+_RIDGE_COSTS = (3e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 1e-2, 1e-1)
 _RBF_COSTS = (0.3, 1.0, 3.0, 10.0, 100.0)
 
 
