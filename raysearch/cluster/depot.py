@@ -71,7 +71,8 @@ class Depot:
                 continue
             # Pieces are written in place, so two sweeps may send the same file at once.
             partial = whole.with_suffix(".partial")
-            with open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            partial.touch(mode=0o600)
+            with partial.open("r+b") as file:
                 file.seek(offset)
                 file.write(self._parcel.read(f"{digest}.{offset}"))
             if last and not whole.exists():

@@ -5,6 +5,7 @@ import os
 import secrets
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
@@ -129,13 +130,13 @@ def _initialise(**options: Any) -> None:
 
 @contextmanager
 def _temp_folder() -> Iterator[str]:
-    """A private folder that goes when the block ends, or when this process does, however it dies."""
+    """A private folder that goes, with the Ray that uses it, when the block ends, or when this process does, however it dies."""
     root = tempfile.gettempdir()
     folder = tempfile.mkdtemp(prefix="raysearch-", dir=root if len(root) <= _LONGEST_TEMP_ROOT else "/tmp")
-    # `read` fails if the pipe closes with no line: we were killed, and Ray's processes need a moment to follow.
-    script = 'read -r line || sleep 3; rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }'
+    # `read` fails if the pipe closes with no line: this process was killed.
+    script = 'read -r line || "$2" -m raysearch.cluster.janitor "$1"; rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }'
     janitor = subprocess.Popen(
-        ["sh", "-c", script, "sh", folder],
+        ["sh", "-c", script, "sh", folder, sys.executable],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

@@ -32,9 +32,12 @@ class Held(type(find_family("functionals"))):
             time.sleep(0.2)
         yield from super().fit(*arguments)
         Path("/tmp/fitted").touch()
+
+
+FAMILY = Held()
 """
 SPACE = """
-family: held_family:Held
+family: held_family:FAMILY
 back_end: {kind: rbf_ridge, gamma: {min: 0.05, max: 1.0}}
 """
 LIST_RUNS = """

@@ -106,11 +106,9 @@ def test_files_of_any_size_arrive_whole_and_travel_once(head, tmp_path, monkeypa
 
 
 def test_the_head_reads_the_same_inputs_from_its_own_disk(remote, head, manifest, tmp_path):
-    (tmp_path / "shipped_family.py").write_text(
-        "from raysearch.families.registry import find_family\nclass Mine(type(find_family('functionals'))): pass\n"
-    )
+    (tmp_path / "shipped_family.py").write_text("from raysearch.families.functionals import FAMILY")
     space = tmp_path / "mine; true.yaml"
-    space.write_text("family: shipped_family:Mine\n")
+    space.write_text("family: shipped_family:FAMILY\n")
     (tmp_path / "grid.yaml").write_text("noise: [5]\n")
     other = write_synthetic_corpus(tmp_path / "other", seed=1)
     request = SweepRequest.parse(

@@ -59,7 +59,7 @@ def left_after_a_while(processes, folder):
         alive = psutil.wait_procs(processes, timeout=0.2)[1]
         return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] + [folder] * folder.exists()
 
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 30
     while left() and time.monotonic() < deadline:
         time.sleep(0.1)
     return left()
