@@ -36,7 +36,7 @@ def inside(folder: Path, relative: str) -> Path:
 
 def files_under(folder: Path, skip: Sequence[str] = ()) -> dict[str, Path]:
     """By relative path, without the files and folders whose names are in `skip`."""
-    found = {}
+    found: dict[str, Path] = {}
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name not in skip]
         paths = (Path(parent, name) for name in names if name not in skip)
@@ -117,9 +117,9 @@ def answer_calls(workdir: Path, parcels: Iterator[bytes], target: Path) -> None:
 
 
 def _take_parcels(names: Sequence[str]) -> Iterator[bytes]:
-    from ray._raylet import GcsClient
+    import ray
 
-    store = GcsClient(address=os.environ["RAY_ADDRESS"])
+    store = ray._raylet.GcsClient(address=os.environ["RAY_ADDRESS"])
     for name in names:
         key = f"gcs://{name}".encode()
         content = store.internal_kv_get(key)

@@ -61,7 +61,6 @@ def _embedded(code: Sequence[Path]) -> Iterator[None]:
     import ray
     from ray._private import ray_constants
     from ray._private.node import Node
-    from ray._raylet import AuthenticationTokenLoader
 
     def start_nothing(node: Any, **_: Any) -> None:
         node._webui_url = ""
@@ -74,7 +73,7 @@ def _embedded(code: Sequence[Path]) -> Iterator[None]:
         # Unlike a runtime environment, this lets trials use the workers that Ray starts ahead of time.
         "PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, import_paths))),
     }
-    tokens = AuthenticationTokenLoader.instance()
+    tokens = ray._raylet.AuthenticationTokenLoader.instance()
     with ExitStack() as stack:
         folder = stack.enter_context(_temp_folder())
         stack.enter_context(mock.patch.dict(os.environ, environment))
@@ -134,7 +133,8 @@ def _temp_folder() -> Iterator[str]:
     root = tempfile.gettempdir()
     folder = tempfile.mkdtemp(prefix="raysearch-", dir=root if len(root) <= _LONGEST_TEMP_ROOT else "/tmp")
     # `read` fails if the pipe closes with no line: this process was killed.
-    script = 'read -r line || "$2" -m raysearch.cluster.janitor "$1"; rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }'
+    script = 'read -r line || "$2" -m raysearch.cluster.janitor "$1"'
+    script += '; rm -rf -- "$1" || { sleep 1; rm -rf -- "$1"; }'
     janitor = subprocess.Popen(
         ["sh", "-c", script, "sh", folder, sys.executable],
         stdin=subprocess.PIPE,

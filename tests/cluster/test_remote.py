@@ -2,8 +2,11 @@
 
 import json
 import shlex
+import sys
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -87,6 +90,14 @@ def write_sweep(workdir, uid="a", trials=0, other=""):
     return folder
 
 
+@contextmanager
+def fresh_imports():
+    """The laptop and the head each import their own copy of a user's family."""
+    with mock.patch.object(sys, "path", list(sys.path)):
+        yield
+    sys.modules.pop("shipped_family", None)
+
+
 def contents(folder):
     return {name: path.read_bytes() for name, path in files_under(folder, ["scratch"]).items()}
 
@@ -120,15 +131,18 @@ def test_the_head_reads_the_same_inputs_from_its_own_disk(remote, head, manifest
         unlabelled=str(other.parent / "audio"),
         robustness_grid=str(tmp_path / "grid.yaml"),
     )
-    remote.submit(request, tmp_path / "here")
+    with fresh_imports():
+        here = read_inputs(request, Store(tmp_path / "here", "x"))
+        remote.submit(request, tmp_path / "here")
+        head.end("SUCCEEDED")
+        assert remote.submit(request, tmp_path / "here") == 0
     shipped = head.request()
-    here, there = (read_inputs(each, Store(tmp_path / "here", "x")) for each in (request, shipped))
+    with fresh_imports():
+        there = read_inputs(shipped, Store(head.workdir, "x"))
     assert there.identity() == here.identity()
     assert (there.grid, shipped.name, shipped.budget_s) == (here.grid, request.name, 3600)
     assert all(Path(clip.uri).is_relative_to(head.workdir) for clip in [*there.corpus.clips, *there.unlabelled])
     assert Path(shipped.spaces[0]).with_name("shipped_family.py").is_file()
-    head.end("SUCCEEDED")
-    assert remote.submit(request, tmp_path / "here") == 0
 
 
 def test_a_test_corpus_keeps_its_name(remote, head, manifest, tmp_path):
