@@ -89,7 +89,7 @@ class SupervisedFamily(Family[Config]):
         )
         scorer = None if dev is None else Scorer(trainer.result, dev.features[front_end], capture=True)
         last_epoch = training.max_epochs if dev is not None else context.chosen.get("epochs", training.max_epochs)
-        saved = context.checkpoint.load() if context.checkpoint else None
+        saved = None if context.checkpoint is None else context.checkpoint.load()
         best = None if saved is None else _resume(saved, trainer)
 
         finished = False
@@ -108,7 +108,7 @@ class SupervisedFamily(Family[Config]):
                 weights = {name: tensor.clone() for name, tensor in trainer.result.state_dict().items()}
                 best = _Best(trainer.epochs, merit, score, weights)
             finished = trainer.out_of_time or trainer.epochs >= min(last_epoch, best.epoch + training.patience)
-            if not finished and context.checkpoint and context.checkpoint.due():
+            if not finished and context.checkpoint is not None and context.checkpoint.due():
                 context.checkpoint.save(_progress(trainer, best))
             snapshot = partial(self._model, config, task, best.weights, context.device)
             yield Step(trainer.epochs, best.score, snapshot, {"epochs": best.epoch}, curves)

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from raysearch.networks.encoder import Encoder
 
@@ -17,6 +18,8 @@ _BLOCKS_BY_DEPTH = {
     101: (3, 4, 23, 3),
 }
 _WITHOUT_BOTTLENECKS = (10, 18, 34)
+# Any fewer frames are one column by the last strided convolution, where oneDNN's bfloat16 weight gradient is garbage.
+_MIN_FRAMES = 17
 
 
 class Residual(Encoder):
@@ -35,6 +38,7 @@ class Residual(Encoder):
         self.size = self.body.num_features
 
     def forward(self, frames: Tensor, lengths: Tensor) -> Tensor:
+        frames = functional.pad(frames, (0, 0, 0, max(0, _MIN_FRAMES - frames.shape[1])))
         # One channel counts as either layout, so only its strides can ask for channels-last.
         return self.body(frames.mT.contiguous()[..., None].permute(0, 3, 1, 2))
 

@@ -6,20 +6,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from raysearch.networks import narrow_heads
 from raysearch.networks.encoder import valid_frames
 
 _GROUP_CLIPS = 8
 # A CPU compiles a bfloat16 kernel for each new shape, so shapes are kept few.
 _TIME_MULTIPLE = 8
-# Up to here, whole score matrices are faster than the fused kernel, which is tuned for wide heads.
-_MAX_EXPLICIT_TIME = 192
-_MAX_EXPLICIT_HEAD_WIDTH = 24
+# Up to here, `narrow_heads` is faster than torch's fused kernel, and its whole score matrices are small.
+_MAX_NARROW_TIME = 192
+_MAX_NARROW_HEAD_WIDTH = 24
 
 
 class Group(NamedTuple):
     clips: int
     time: int
-    bias: Tensor  # [clips, 1, 1, time]: 0 for a frame, -inf for padding
+    valid: Tensor  # [clips, 1, 1, time]: false for padding
 
 
 class Packing:
@@ -54,7 +55,7 @@ class Packing:
 
 
 def _group(lengths: Tensor, time: int) -> Group:
-    return Group(len(lengths), time, valid_frames(lengths, time).float().log()[:, None, None])
+    return Group(len(lengths), time, valid_frames(lengths, time)[:, None, None])
 
 
 class SelfAttention(nn.Module):
@@ -72,27 +73,16 @@ class SelfAttention(nn.Module):
         mixed = [self._attend(part, group) for part, group in zip(parts, groups, strict=True)]
         return self.output(torch.cat(mixed) if len(mixed) > 1 else mixed[0])
 
-    def weights(self, rows: Tensor, group: Group) -> Tensor:
-        """[clips * heads, queries, keys] for the rows of one group."""
-        queries, keys, _ = self._time_last(self.inputs(rows), group)
-        return self._weights(queries, keys, group)
+    def weights(self, rows: Tensor) -> Tensor:
+        """[heads, queries, keys] for the rows of one clip."""
+        queries, keys, _ = self.inputs(rows).view(len(rows), 3, self.heads, -1).permute(1, 2, 0, 3)
+        return (queries @ keys.mT * self.head_width**-0.5).softmax(-1)
 
     def _attend(self, projected: Tensor, group: Group) -> Tensor:
         """[clips * time, 3 * width] to [clips * time, width]."""
-        if projected.is_cuda or group.time > _MAX_EXPLICIT_TIME or self.head_width > _MAX_EXPLICIT_HEAD_WIDTH:
-            return self._fused(projected, group)
-        queries, keys, values = self._time_last(projected, group)
-        mixed = values @ self._weights(queries, keys, group).mT
-        return mixed.view(group.clips, -1, group.time).mT.flatten(0, 1)
-
-    def _time_last(self, projected: Tensor, group: Group) -> tuple[Tensor, ...]:
-        """Three of [clips * heads, head width, time]: vector instructions run along time, however narrow a head."""
-        split = projected.view(group.clips, group.time, 3, -1).permute(2, 0, 3, 1)
-        return split.contiguous().view(3, -1, self.head_width, group.time).unbind()
-
-    def _weights(self, queries: Tensor, keys: Tensor, group: Group) -> Tensor:
-        bias = group.bias.to(queries.dtype).expand(-1, self.heads, 1, -1).flatten(0, 1)
-        return torch.baddbmm(bias, queries.mT, keys, alpha=self.head_width**-0.5).softmax(-1)
+        small = group.time <= _MAX_NARROW_TIME and self.head_width <= _MAX_NARROW_HEAD_WIDTH
+        mixed = narrow_heads.attend(projected, group.valid, self.heads) if small and not projected.is_cuda else None
+        return self._fused(projected, group) if mixed is None else mixed
 
     def _fused(self, projected: Tensor, group: Group) -> Tensor:
         # The fast kernels want head widths in eights; zeros add nothing to a dot product.
@@ -103,6 +93,6 @@ class SelfAttention(nn.Module):
         queries, keys, values = split.permute(2, 0, 3, 1, 4)
         with torch.autocast(split.device.type, enabled=False):
             mixed = functional.scaled_dot_product_attention(
-                queries, keys, values, group.bias.to(split.dtype), scale=self.head_width**-0.5
+                queries, keys, values, group.valid, scale=self.head_width**-0.5
             )
         return mixed[..., : self.head_width].transpose(1, 2).reshape(len(projected), -1).to(projected.dtype)

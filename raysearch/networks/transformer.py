@@ -83,7 +83,7 @@ class Transformer(Encoder):
         for layer in earlier:
             rows = layer(rows, groups)
         assert isinstance(last, Layer)
-        return per_frame(last.attention.weights(rows, groups[0]).mean(0), self.stride, length)
+        return per_frame(last.attention.weights(rows).mean(0), self.stride, length)
 
     def _tokens(self, frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         if self.stride > 1:

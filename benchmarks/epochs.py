@@ -1,0 +1,91 @@
+"""Epochs a second on one core, unpruned, against plain PyTorch loops on crema-d-hi."""
+
+import argparse
+import csv
+import json
+import os
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+import yaml
+from torch import Tensor, nn
+
+from benchmarks import plain_sweep
+from benchmarks.plain_loop import plain_epochs
+from raysearch.audio.decode import load
+from raysearch.corpus.task import Task
+from raysearch.evaluation.metrics import scorer
+from raysearch.families.base import Context, Labelled
+from raysearch.families.registry import find_family
+from raysearch.features.front_end import extract
+
+ROOT = Path(__file__).parent.parent
+# (layers, heads, FFN width): every value that the yardstick's space allows is here.
+TRANSFORMERS = [(1, 12, 258), (2, 3, 1023), (3, 6, 66), (4, 4, 258), (5, 2, 66), (6, 6, 1023)]
+TRANSFORMER_EPOCHS, RESNEST_EPOCHS, LEARNING_RATE = 5, 1, 1e-3
+
+
+def our_fit(rows: list[dict[str, str]], folder: Path, space: Path, epochs: int, **model: int) -> Callable[[], Any]:
+    """Extracts the features now. What it returns is a whole fit, set-up and dev scores included."""
+    document = yaml.safe_load(space.read_text())
+    family = find_family(document["family"])
+    training = document["training"] | {"learning_rate": LEARNING_RATE, "max_epochs": epochs, "patience": epochs}
+    config = family.settings(features=document["features"], model=document["model"] | model, training=training)
+    task = Task("classification", tuple(sorted({row["label"] for row in rows})))
+    splits = []
+    for split in ("train", "dev"):
+        clips = [row for row in rows if row["split"] == split]
+        features = extract(family.front_ends(config), [load(str(folder / row["path"])) for row in clips])
+        splits.append(Labelled(features, np.array([task.classes.index(row["label"]) for row in clips], dtype=float)))
+    return lambda: list(family.fit(config, splits[0], splits[1], Context(task, scorer("accuracy", task))))
+
+
+def plain_fit(build: Callable[[], nn.Module], data: list[Tensor], epochs: int) -> None:
+    list(plain_epochs(build(), *data, epochs=epochs, learning_rate=LEARNING_RATE))
+
+
+def seconds(work: Callable[[], Any]) -> float:
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+def report(work: str, epochs: int, plain_s: float, our_s: float) -> None:
+    row = {"work": work, "baseline": round(epochs / plain_s, 3), "ours": round(epochs / our_s, 3), "unit": "epochs/s"}
+    print(json.dumps(row | {"ratio": round(plain_s / our_s, 2), "target": 1.5}), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    data = os.environ.get("RAYSEARCH_TEST_DATA")
+    parser.add_argument("--data", type=Path, default=data, required=not data)
+    manifest = parser.parse_args().data / "data/crema-d-hi/manifest.csv"
+    torch.set_num_threads(1)
+    ours = partial(our_fit, list(csv.DictReader(manifest.read_text().splitlines())), manifest.parent)
+    splits = plain_sweep.extract(manifest)
+    plain = [torch.tensor(array) for split in ("train", "dev") for array in splits[split]]
+    classes = int(plain[1].max()) + 1
+    plain_fit(partial(plain_sweep.Network, {"layers": 1, "heads": 2, "ffn_width": 66}, classes), plain, 1)  # imports
+
+    plain_s = our_s = 0.0
+    for sizes in TRANSFORMERS:
+        model = dict(zip(("layers", "heads", "ffn_width"), sizes, strict=True))
+        plain_s += seconds(partial(plain_fit, partial(plain_sweep.Network, model, classes), plain, TRANSFORMER_EPOCHS))
+        our_s += seconds(ours(ROOT / "benchmarks/yardstick.yaml", TRANSFORMER_EPOCHS, **model))
+    report("Transformer epochs, yardstick configurations", len(TRANSFORMERS) * TRANSFORMER_EPOCHS, plain_s, our_s)
+
+    images = [tensor.mT[:, None].contiguous() if tensor.ndim == 3 else tensor for tensor in plain]
+    resnest = partial(timm.create_model, "resnest50d", in_chans=1, num_classes=classes, drop_rate=0.2)
+    plain_s = seconds(partial(plain_fit, resnest, images, RESNEST_EPOCHS))
+    our_s = seconds(ours(ROOT / "search_spaces/paper/resnest_3s.yaml", RESNEST_EPOCHS))
+    report("ResNeSt-50 epochs", RESNEST_EPOCHS, plain_s, our_s)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,29 @@
+import pytest
+import timm
+import torch
+
+from raysearch.networks.residual import resnest, resnet
+
+
+@pytest.mark.parametrize(
+    ("name", "build"), [("resnest50d", lambda: resnest(50, 64, 2, 1)), ("resnet50", lambda: resnet(50, 64))]
+)
+def test_paper_size_networks_compute_what_timms_do(name, build):
+    torch.manual_seed(0)
+    ours, plain = build().eval(), timm.create_model(name, in_chans=1, num_classes=0, zero_init_last=False).eval()
+    ours.body.load_state_dict(plain.state_dict())
+    frames = torch.randn(2, 32, 36)
+    with torch.no_grad():
+        expected = plain(frames.mT[:, None].contiguous())
+        assert (ours(frames, torch.tensor([32, 32])) - expected).norm() < 1e-4 * expected.norm()
+
+
+def test_bfloat16_gradients_are_sound_for_a_very_short_window():
+    torch.manual_seed(0)
+    network, frames, gradients = resnet(10, 8).eval(), torch.randn(4, 5, 36), []
+    network.body.init_weights(zero_init_last=False)
+    for bf16 in (True, False):
+        with torch.autocast("cpu", enabled=bf16):
+            total = network(frames, torch.full((4,), 5)).sum()
+        gradients.append(torch.autograd.grad(total, network.body.layer4[0].conv1.weight)[0])
+    assert (gradients[0] - gradients[1]).norm() < 0.5 * gradients[1].norm()

@@ -1,0 +1,93 @@
+"""Needs a CUDA GPU, torch, timm and NumPy, and nothing else."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+from raysearch.features.frames import Frames
+from raysearch.networks.crnn import Crnn
+from raysearch.networks.encoder import Predictor
+from raysearch.networks.residual import resnest
+from raysearch.networks.transformer import Transformer
+from raysearch.training.adam import Adam
+from raysearch.training.augment import Augmentation
+from raysearch.training.batches import GPU_BUCKETS
+from raysearch.training.scoring import Scorer
+from raysearch.training.stepper import Stepper
+from raysearch.training.supervised import Recipe, Trainer
+
+pytestmark = [
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
+    pytest.mark.filterwarnings("error:CUDA graph capture failed"),
+]
+
+CRNN = {"convolutions": 2, "channels": 8, "kernel": 3, "halvings": 1, "layers": 1, "units": 8, "dropout": 0}
+ENCODERS = {
+    "transformer": lambda: Transformer(12, 40, layers=2, heads=12, width=36, ffn_width=66, dropout=0),
+    "crnn": lambda: Crnn(12, cell="lstm", pooling="attention", **CRNN),
+    "resnest": lambda: resnest(14, 8, 2, 1),
+}
+TARGETS = np.arange(70, dtype=np.float64) % 2
+
+
+@pytest.fixture
+def frames():
+    rng = np.random.default_rng(0)
+    return Frames.of([rng.normal(target, 1, (rng.integers(5, 60), 12)).astype(np.float32) for target in TARGETS])
+
+
+@pytest.fixture(params=ENCODERS)
+def network(request):
+    torch.manual_seed(0)
+    return Predictor(ENCODERS[request.param](), 12, 2, 40, "corpus")
+
+
+def trained(network, frames, epochs, **options):
+    recipe = Recipe(batch_size=16, schedule="cosine", max_epochs=epochs, **options)
+    trainer, losses = Trainer(copy.deepcopy(network), frames, TARGETS, 2, recipe, "cuda"), []
+    for _ in range(epochs):
+        trainer.train_epoch()
+        losses.append(trainer.stepper.mean_loss())
+    return trainer, losses
+
+
+def test_captured_steps_compute_what_eager_ones_do(network, frames):
+    captured, losses = trained(network, frames, 4, allow_bf16=False)
+    _, eager_losses = trained(network, frames, 4, allow_bf16=False, capture=False)
+    assert 1 <= len(captured.stepper.graphed.graphs) <= 2 * GPU_BUCKETS
+    assert losses == pytest.approx(eager_losses, rel=0.02)
+
+
+def test_captured_scoring_follows_the_weights_and_matches_the_cpu(network, frames):
+    trainer, _ = trained(network, frames, 1)
+    scorer = Scorer(trainer.result, frames, capture=True)
+    for _ in range(3):
+        trainer.train_epoch()
+        np.testing.assert_allclose(scorer(), Scorer(copy.deepcopy(trainer.result).cpu(), frames)(), atol=0.02)
+
+
+def test_augmented_training_in_bfloat16_learns(network, frames):
+    trainer, _ = trained(network, frames, 20, learning_rate=3e-3, augmentation=Augmentation(0.2, 0.1, 0.1, 0.1))
+    assert (Scorer(trainer.result, frames)().argmax(1) == TARGETS).mean() > 0.8
+
+
+def test_an_epoch_never_waits_for_the_gpu(network, frames):
+    trainer, _ = trained(network, frames, 6)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        trainer.train_epoch()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert trainer.stepper.mean_loss() > 0
+
+
+def test_a_failed_capture_warns_and_training_goes_on_eagerly():
+    weight = torch.ones(1, device="cuda", requires_grad=True)
+    stepper = Stepper(lambda: weight.sum() * (1 + 0 * torch.rand(1, device="cuda").item()), Adam([weight], 0.1))
+    stepper.step()
+    with pytest.warns(UserWarning, match="going on eagerly"):
+        stepper.step()
+    stepper.step()
+    assert weight.item() == pytest.approx(0.7, abs=1e-4)
