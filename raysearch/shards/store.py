@@ -135,7 +135,7 @@ def _digests(clips: Sequence[Clip]) -> set[str]:
 
 
 def _locate(digests: set[str], front_end: FrontEnd, cache: Path) -> dict[str, _Place]:
-    places = {}
+    places: dict[str, _Place] = {}
     for shard in sorted((cache / front_end.key).glob("*.parquet")):
         try:
             with pa.OSFile(str(shard)) as file:

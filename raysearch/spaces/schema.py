@@ -75,7 +75,7 @@ def settings_of(model: type[BaseModel]) -> dict[str, Setting]:
 @cache
 def defaults_of(model: type[BaseModel], only_overrides: bool = False) -> Values:
     """With `only_overrides`, just those where a section's default differs from its class's."""
-    found = {}
+    found: Values = {}
     for name, field in model.model_fields.items():
         default = None if field.is_required() else field.get_default(call_default_factory=True)
         section = settings_of(model)[name].section

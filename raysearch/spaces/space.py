@@ -89,7 +89,7 @@ class Space:
     def config(self, values: Mapping[str, Any]) -> Section:
         """Raises ValueError if the values break one of the family's constraints."""
         try:
-            return self.family.settings.model_validate(self._sections_for(values))
+            return self._settings.model_validate(self._sections_for(values))
         except (ValueError, RaysearchError) as error:
             raise ValueError(explain(error)) from None
 
@@ -121,6 +121,10 @@ class Space:
         sections = self.family.suit(copy.deepcopy(space.sections), situation)
         return replace(space, sections=json.loads(json.dumps(sections)), on_cpu={})
 
+    @property
+    def _settings(self) -> type[Section]:
+        return self.family.settings
+
     @contextmanager
     def _blamed(self) -> Iterator[None]:
         try:
@@ -130,14 +134,14 @@ class Space:
 
     @cached_property
     def _written(self) -> dict[str, Parameter]:
-        written = flatten(self.family.settings, _without_try_first(self.sections))
-        settings = settings_of(self.family.settings)
+        written = flatten(self._settings, _without_try_first(self.sections))
+        settings = settings_of(self._settings)
         return {key: read_parameter(setting, key, written[key]) for key, setting in settings.items() if key in written}
 
     @cached_property
     def _fixed(self) -> Values:
         fixed = {key: parameter.grid()[0] for key, parameter in self._written.items() if parameter.size == 1}
-        return defaults_of(self.family.settings, only_overrides=True) | fixed
+        return defaults_of(self._settings, only_overrides=True) | fixed
 
     @cached_property
     def _known_valid(self) -> Values:
@@ -173,9 +177,9 @@ class Space:
         return ""
 
     def _starting_point(self, entry: Any, where: str) -> Values:
-        settings, defaults = settings_of(self.family.settings), defaults_of(self.family.settings)
+        settings, defaults = settings_of(self._settings), defaults_of(self._settings)
         given = {}
-        for key, written in flatten(self.family.settings, entry, f"{where}.").items():
+        for key, written in flatten(self._settings, entry, f"{where}.").items():
             value = settings[key].checked(f"{where}.{key}", written)
             allowed = self._written.get(key, Choice((defaults.get(key),)))
             if value not in allowed:
@@ -197,10 +201,9 @@ class Space:
         return {key: values[key] for key in self.parameters if key in given or key in left_out}
 
     def _for_cpu(self) -> "Space":
-        settings = self.family.settings
         with self._blamed():
-            replaced = flatten(settings, _without_try_first(self.on_cpu), "on_cpu.")
-        sections = nest(flatten(settings, _without_try_first(self.sections)) | replaced)
+            replaced = flatten(self._settings, _without_try_first(self.on_cpu), "on_cpu.")
+        sections = nest(flatten(self._settings, _without_try_first(self.sections)) | replaced)
         space = replace(self, sections=sections, on_cpu={}, source=f"{self.source or self.name}, on_cpu")
         if "try_first" in self.on_cpu:
             return replace(space, sections=sections | {"try_first": self.on_cpu["try_first"]})
@@ -228,7 +231,7 @@ class Space:
         if not searched:
             yield config
             return
-        adapter = settings_of(self.family.settings)["features"].adapter
+        adapter = settings_of(self._settings)["features"].adapter
         for row in itertools.product(*(parameter.grid() for parameter in searched.values())):
             try:
                 section = adapter.validate_python(self._sections_for(dict(zip(searched, row, strict=True)))["features"])
