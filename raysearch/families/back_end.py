@@ -117,7 +117,7 @@ _ARRAYS = ("mean", "deviation", "support", "weights", "bias")
 
 def _scaler(settings: BackEndSettings, vectors: Vectors) -> tuple[Vectors, Vectors, float]:
     mean = vectors.mean(axis=0, dtype=np.float64)
-    variance = sum(np.square(block - mean).sum(axis=0) for block in _blocks(vectors)) / len(vectors)
+    variance = np.sum([np.square(block - mean).sum(axis=0) for block in _blocks(vectors)], axis=0) / len(vectors)
     if not np.isfinite(variance).all():
         raise FloatingPointError("The back end's input is not finite.")
     varies = variance > 1e-12 * np.square(mean) + 1e-30

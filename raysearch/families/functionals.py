@@ -39,7 +39,7 @@ class Settings(VectorSettings):
 
 class FunctionalsFamily(VectorFamily[Settings]):
     settings = Settings
-    relative_cost = 0.3
+    relative_cost = 0.4
 
     def front_ends(self, config: Settings) -> tuple[FrontEnd, ...]:
         return (Functionals(),)

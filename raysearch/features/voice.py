@@ -44,7 +44,7 @@ def describe_voice(waveform: Waveform, power: Array) -> Array:
     periodic = np.clip(voicing, 0.01, 0.999)
     decibels = 10 * np.log10(power + _TINY)
     first, second = (_harmonic_db(decibels, number / period) for number in (1, 2))
-    columns = [semitones, about_median, voicing, *_perturbation(waveform, period, voiced)]
+    columns: list[NDArray[np.floating]] = [semitones, about_median, voicing, *_perturbation(waveform, period, voiced)]
     columns += [10 * np.log10(periodic / (1 - periodic)), _cepstral_peak_db(decibels), (first - second) * voiced]
     return np.stack(columns, axis=1, dtype=np.float32)
 
@@ -69,7 +69,7 @@ def _track(power: Array) -> tuple[NDArray[np.float64], Array]:
     band, of_window = _constants(power.shape[1])
     correlation = _inverse_fft(power * band)
     energy = correlation[:, :1]
-    correlation = correlation / (energy + _TINY) / of_window
+    correlation = np.divide(correlation / (energy + _TINY), of_window)
     before, at, after = (correlation[:, _LAGS[0] + shift : _LAGS[-1] + shift + 1] for shift in (-1, 0, 1))
     offset, height = _vertex(before, at, after)
     # Multiples of the period correlate as well as it does, so the shortest is favoured.
@@ -89,9 +89,9 @@ def _track(power: Array) -> tuple[NDArray[np.float64], Array]:
 
 def _vertex(before: Array, at: Array, after: Array) -> tuple[Array, Array]:
     """The offset and height of the parabola's top through three neighbouring samples."""
-    slope = (after - before) / 2
-    offset = np.clip(slope / np.maximum(2 * at - before - after, 1e-12), -0.5, 0.5)
-    return offset, at + slope * offset / 2
+    slope = (after - before) / np.float32(2)
+    offset: Array = np.clip(slope / np.maximum(2 * at - before - after, 1e-12), -0.5, 0.5)
+    return offset, np.add(at, slope * offset / 2)
 
 
 def _harmonic_db(decibels: Array, cycles_per_sample: NDArray[np.float64]) -> Array:
