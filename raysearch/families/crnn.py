@@ -11,14 +11,14 @@ from raysearch.networks.pooling import PoolingKind
 
 
 class CrnnModel(NetworkSettings):
-    convolutions: int = Field(2, ge=1, le=12)
-    channels: int = Field(64, ge=2, le=1024)
-    kernel: int = Field(5, ge=1, le=31)
-    halvings: int = Field(1, ge=0)
+    convolutions: int = Field(default=2, ge=1, le=12)
+    channels: int = Field(default=64, ge=2, le=1024)
+    kernel: int = Field(default=5, ge=1, le=31)
+    halvings: int = Field(default=1, ge=0)
     cell: Cell = "lstm"
-    layers: int = Field(1, ge=1, le=6)
-    units: int = Field(48, ge=1, le=1024)
-    dropout: float = Field(0.2, ge=0, le=0.9)
+    layers: int = Field(default=1, ge=1, le=6)
+    units: int = Field(default=48, ge=1, le=1024)
+    dropout: float = Field(default=0.2, ge=0, le=0.9)
     pooling: PoolingKind = "attentive_statistics"
 
     @model_validator(mode="after")

@@ -11,7 +11,7 @@ from raysearch.networks.residual import Residual, resnest
 
 class ResNeStModel(ResidualModel):
     depth: Literal[14, 26, 50, 101] = 14
-    radix: int = Field(2, ge=1, le=8)
+    radix: int = Field(default=2, ge=1, le=8)
     cardinality: Literal[1, 2, 4, 8] = 1
 
     @model_validator(mode="after")

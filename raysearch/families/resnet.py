@@ -11,8 +11,8 @@ from raysearch.networks.residual import Residual, resnet
 
 
 class ResidualModel(NetworkSettings):
-    width: int = Field(16, ge=8, le=128, multiple_of=8)
-    head_dropout: float = Field(0.2, ge=0, le=0.9)
+    width: int = Field(default=16, ge=8, le=128, multiple_of=8)
+    head_dropout: float = Field(default=0.2, ge=0, le=0.9)
 
 
 class ResidualFamily(SupervisedFamily[Config]):

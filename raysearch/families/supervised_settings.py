@@ -15,11 +15,11 @@ from raysearch.training.supervised import Recipe, Schedule
 
 class FeatureSettings(Section):
     kind: Literal["mfcc", "mel"] = "mfcc"
-    coefficients: int = Field(36, ge=1, le=128)
-    bands: int = Field(64, ge=1, le=MAX_BANDS)
-    window_ms: int = Field(128, ge=1, le=MAX_WINDOW_MS)
-    hop_ms: int = Field(32, ge=5, le=MAX_WINDOW_MS)
-    seconds: float = Field(3.0, ge=0.1, le=30)
+    coefficients: int = Field(default=36, ge=1, le=128)
+    bands: int = Field(default=64, ge=1, le=MAX_BANDS)
+    window_ms: int = Field(default=128, ge=1, le=MAX_WINDOW_MS)
+    hop_ms: int = Field(default=32, ge=5, le=MAX_WINDOW_MS)
+    seconds: float = Field(default=3.0, ge=0.1, le=30)
     scaling: Scaling = "corpus"
     pad_audio: bool = False
 
@@ -38,20 +38,20 @@ class FeatureSettings(Section):
 
 
 class TrainingSettings(Section):
-    learning_rate: float = Field(2e-3, gt=0)
+    learning_rate: float = Field(default=2e-3, gt=0)
     schedule: Schedule = "cosine"
-    weight_decay: float = Field(0.01, ge=0)
-    beta2: float = Field(0.98, gt=0, lt=1)
-    batch_size: int = Field(32, ge=2, le=4096)
+    weight_decay: float = Field(default=0.01, ge=0)
+    beta2: float = Field(default=0.98, gt=0, lt=1)
+    batch_size: int = Field(default=32, ge=2, le=4096)
     class_weighting: Literal["none", "balanced"] = "balanced"
-    label_smoothing: float = Field(0.1, ge=0, lt=1)
-    weight_averaging: float = Field(0.0, ge=0, lt=1)
-    cut: float = Field(0.3, ge=0, le=0.9)
-    time_mask: float = Field(0.0, ge=0, le=0.9)
-    feature_mask: float = Field(0.0, ge=0, le=0.9)
-    offset_noise: float = Field(0.0, ge=0)
-    max_epochs: int = Field(40, ge=1)
-    patience: int = Field(15, ge=1)
+    label_smoothing: float = Field(default=0.1, ge=0, lt=1)
+    weight_averaging: float = Field(default=0.0, ge=0, lt=1)
+    cut: float = Field(default=0.3, ge=0, le=0.9)
+    time_mask: float = Field(default=0.0, ge=0, le=0.9)
+    feature_mask: float = Field(default=0.0, ge=0, le=0.9)
+    offset_noise: float = Field(default=0.0, ge=0)
+    max_epochs: int = Field(default=40, ge=1)
+    patience: int = Field(default=15, ge=1)
     stop_on: Literal["score", "loss"] = "score"
     precision: Literal["auto", "float32"] = "auto"
 
@@ -73,7 +73,7 @@ class TrainingSettings(Section):
 
 
 class NetworkSettings(Section):
-    head_dropout: float = Field(0.0, ge=0, le=0.9)
+    head_dropout: float = Field(default=0.0, ge=0, le=0.9)
 
 
 class SupervisedSettings(Section):

@@ -10,15 +10,15 @@ from raysearch.networks.transformer import Projection, Transformer
 
 
 class TransformerModel(NetworkSettings):
-    layers: int = Field(2, ge=1, le=24)
-    heads: int = Field(4, ge=1, le=32)
-    width: int = Field(48, ge=2, le=1024)
-    ffn_width: int = Field(128, ge=1, le=8192)
-    dropout: float = Field(0.1, ge=0, le=0.9)
-    input_dropout: float = Field(0.0, ge=0, le=0.9)
+    layers: int = Field(default=2, ge=1, le=24)
+    heads: int = Field(default=4, ge=1, le=32)
+    width: int = Field(default=48, ge=2, le=1024)
+    ffn_width: int = Field(default=128, ge=1, le=8192)
+    dropout: float = Field(default=0.1, ge=0, le=0.9)
+    input_dropout: float = Field(default=0.0, ge=0, le=0.9)
     projection: Projection = "linear"
     positions: bool = True
-    stride: int = Field(1, ge=1, le=16)
+    stride: int = Field(default=1, ge=1, le=16)
     pooling: Literal["mean", "statistics", "attention", "attentive_statistics", "flatten"] = "statistics"
 
 

@@ -1,6 +1,6 @@
 """Fused AdamW on torch's functional form: `torch.optim.Optimizer` imports the compiler, a second or more a worker."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor
@@ -58,7 +58,3 @@ class Adam:
         """The live tensors, by name."""
         groups = {"mean": self._means, "square": self._squares, "step": self._steps}
         return {f"{name}.{index}": tensor for name, group in groups.items() for index, tensor in enumerate(group)}
-
-    def load(self, state: Mapping[str, Tensor]) -> None:
-        for name, tensor in self.state().items():
-            tensor.copy_(state[name].reshape(tensor.shape))

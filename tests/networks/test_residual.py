@@ -21,7 +21,7 @@ def test_paper_size_networks_compute_what_timms_do(name, build):
 def test_bfloat16_gradients_are_sound_for_a_very_short_window():
     torch.manual_seed(0)
     network, frames, gradients = resnet(10, 8).eval(), torch.randn(4, 5, 36), []
-    network.body.init_weights(zero_init_last=False)
+    torch.nn.init.ones_(network.body.layer4[0].bn2.weight)  # it starts at zero, which would hide the gradient
     for bf16 in (True, False):
         with torch.autocast("cpu", enabled=bf16):
             total = network(frames, torch.full((4,), 5)).sum()
