@@ -129,7 +129,7 @@ def _initialise(**options: Any) -> None:
 
 @contextmanager
 def _temp_folder() -> Iterator[str]:
-    """A private folder that goes, with the Ray that uses it, when the block ends, or when this process does, however it dies."""
+    """A private folder that goes when the block ends. If this process is killed, so does the Ray that uses it."""
     root = tempfile.gettempdir()
     folder = tempfile.mkdtemp(prefix="raysearch-", dir=root if len(root) <= _LONGEST_TEMP_ROOT else "/tmp")
     # `read` fails if the pipe closes with no line: this process was killed.

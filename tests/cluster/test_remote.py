@@ -133,13 +133,14 @@ def test_the_head_reads_the_same_inputs_from_its_own_disk(remote, head, manifest
     )
     with fresh_imports():
         here = read_inputs(request, Store(tmp_path / "here", "x"))
+        identity = here.identity()
         remote.submit(request, tmp_path / "here")
         head.end("SUCCEEDED")
         assert remote.submit(request, tmp_path / "here") == 0
     shipped = head.request()
     with fresh_imports():
         there = read_inputs(shipped, Store(head.workdir, "x"))
-    assert there.identity() == here.identity()
+        assert there.identity() == identity
     assert (there.grid, shipped.name, shipped.budget_s) == (here.grid, request.name, 3600)
     assert all(Path(clip.uri).is_relative_to(head.workdir) for clip in [*there.corpus.clips, *there.unlabelled])
     assert Path(shipped.spaces[0]).with_name("shipped_family.py").is_file()
