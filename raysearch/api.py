@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from raysearch.models.predictor import Predictor
     from raysearch.reporting.records import Results
     from raysearch.shards.prepare import Prepared
-    from raysearch.sweep.progress import Watcher
-    from raysearch.sweep.store import Store
+    from raysearch.sweeps.progress import Watcher
+    from raysearch.sweeps.store import Store
 
 Location = str | os.PathLike[str]
 DEFAULT_WORKDIR = "raysearch-runs"
@@ -25,7 +25,7 @@ DEFAULT_WORKDIR = "raysearch-runs"
 def inspect(data: Location, *, seed: int = 0, **corpus_options: Any) -> dict[str, Any]:
     """What a sweep would make of a corpus, with what would stop it among the warnings."""
     from raysearch.corpus.read import read_corpus
-    from raysearch.sweep.request import SweepRequest
+    from raysearch.sweeps.request import SweepRequest
 
     request = SweepRequest.parse(data=data, seed=seed, **corpus_options)
     return read_corpus(request.data, request.corpus, seed, strict=False).summary()
@@ -36,8 +36,8 @@ def prepare(
 ) -> tuple[Prepared, list[str]]:
     """Computes the shards that `sweep` would need with the same options. Also returns notes on what was left out."""
     prepare_environment()
-    from raysearch.sweep.request import SweepRequest
-    from raysearch.sweep.single_stages import prepare_shards
+    from raysearch.sweeps.request import SweepRequest
+    from raysearch.sweeps.single_stages import prepare_shards
 
     return prepare_shards(SweepRequest.parse(data=data, **options), workdir_path(workdir), progress)
 
@@ -56,14 +56,14 @@ def sweep(
     With `cluster` or `address` the sweep runs there, and its results are brought to `workdir` when it ends.
     """
     prepare_environment()
-    from raysearch.sweep.request import SweepRequest
+    from raysearch.sweeps.request import SweepRequest
 
     request = SweepRequest.parse(data=data, **options)
     if cluster or address:
-        from raysearch.sweep.attached import run_remotely
+        from raysearch.sweeps.attached import run_remotely
 
         return run_remotely(request, workdir_path(workdir), Path(cluster) if cluster else None, address)
-    from raysearch.sweep.run import run_sweep
+    from raysearch.sweeps.run import run_sweep
 
     return run_sweep(request, workdir_path(workdir), watcher=progress)
 
@@ -86,10 +86,11 @@ def robustness(
 ) -> Results:
     """Completes a sweep's robustness grid, or adds the conditions of another `grid` file."""
     prepare_environment()
-    from raysearch.sweep.single_stages import complete_robustness
+    from raysearch.sweeps.single_stages import complete_robustness
 
     moved, grid_file = (os.fspath(path) if path else None for path in (data, grid))
-    return complete_robustness(open_sweep(name, workdir), moved, grid_file, [*map(os.fspath, test_corpora)], progress)
+    others = [os.fspath(corpus) for corpus in test_corpora]
+    return complete_robustness(open_sweep(name, workdir), moved, grid_file, others, progress)
 
 
 def report(name: str, *, workdir: Location | None = None, output: Location | None = None) -> Path:
@@ -135,7 +136,7 @@ def evaluate(
 ) -> tuple[Scores, list[str]]:
     """Scores a model, named as for `load`, on every labelled clip of a corpus. Also returns what was left out."""
     from raysearch.models.evaluate import score_corpus
-    from raysearch.sweep.request import SweepRequest
+    from raysearch.sweeps.request import SweepRequest
 
     request = SweepRequest.parse(data=data, **corpus_options)
     return score_corpus(load(source, model=model, workdir=workdir), request.data, request.corpus, request.breakdown)
@@ -146,6 +147,6 @@ def workdir_path(workdir: Location | None = None) -> Path:
 
 
 def open_sweep(name: str, workdir: Location | None = None) -> Store:
-    from raysearch.sweep.store import Store
+    from raysearch.sweeps.store import Store
 
     return Store.existing(workdir_path(workdir), name)

@@ -1,8 +1,17 @@
-"""Writes that leave the old file or the new one, never half of one."""
+"""Safe file names, and writes that leave the old file or the new one, never half of one."""
 
+import hashlib
 import os
+import re
 import secrets
 from pathlib import Path
+
+
+def file_name(name: str) -> str:
+    """For a model such as `paper/transformer_3s#4`. Whatever else has to change is marked by a hash."""
+    readable = name.replace("/", "-").replace("#", ".")
+    safe = re.sub(r"[^A-Za-z0-9_.+-]+|^\.", "-", readable)[:80]
+    return safe if safe == readable else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

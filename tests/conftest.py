@@ -1,4 +1,7 @@
+import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,3 +14,59 @@ def shared():
     if not folder:
         pytest.skip("RAYSEARCH_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def synthetic(tmp_path_factory):
+    """The manifest of the demo's corpus."""
+    from raysearch.corpus.synthetic import write_synthetic_corpus
+
+    return write_synthetic_corpus(tmp_path_factory.mktemp("synthetic"))
+
+
+@pytest.fixture
+def toy_space(tmp_path):
+    """Writes a space of the toy family, whose `model` section is the keyword arguments."""
+
+    def write(name="toy", **model):
+        path = tmp_path / f"{name}.yaml"
+        path.write_text(json.dumps({"family": "tests.toy_family:FAMILY", "model": model}))
+        return str(path)
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Starts `raysearch` as users do, in a process of its own."""
+
+    def start(*arguments, wait=True):
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+        line = [sys.executable, "-m", "raysearch", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": environment}
+        return subprocess.run(line, timeout=400, **pipes) if wait else subprocess.Popen(line, **pipes)
+
+    return start
+
+
+@pytest.fixture(scope="module")
+def running_ray():
+    """One embedded Ray for all the sweeps of a module."""
+    from raysearch.cluster.session import connect
+
+    with connect(code=[Path(__file__).parent]) as hardware:
+        yield hardware
+
+
+@pytest.fixture(scope="session")
+def mlflow_runs():
+    """The runs of a sweep's experiment."""
+
+    def read(workdir, name):
+        from raysearch.reporting import store
+
+        os.environ.update(store.quiet_settings())
+        client = store.connect(workdir)
+        return client.search_runs([client.get_experiment_by_name(name).experiment_id])
+
+    return read

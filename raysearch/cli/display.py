@@ -20,8 +20,8 @@ from rich.text import Text
 from raysearch.api import workdir_path
 from raysearch.evaluation.scores import Scores
 from raysearch.reporting.records import MAIN_FOLD, Results, TrialRecord
-from raysearch.sweep.progress import Watcher
-from raysearch.sweep.store import Status
+from raysearch.sweeps.progress import Watcher
+from raysearch.sweeps.store import Status
 
 _PLAIN_LINE_EVERY_S = 15.0
 _LISTED = 20

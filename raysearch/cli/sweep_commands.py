@@ -14,7 +14,7 @@ from raysearch.cli import options as o
 from raysearch.errors import RaysearchError
 
 if TYPE_CHECKING:
-    from raysearch.sweep.request import SweepRequest
+    from raysearch.sweeps.request import SweepRequest
 
 app = typer.Typer()
 
@@ -23,7 +23,7 @@ app = typer.Typer()
 def demo(workdir: o.Workdir = None) -> None:
     """Run the whole flow on a small synthetic corpus."""
     from raysearch.corpus.synthetic import write_synthetic_corpus
-    from raysearch.sweep.request import SweepRequest
+    from raysearch.sweeps.request import SweepRequest
 
     folder = api.workdir_path(workdir) / "demo-corpus"
     print(f"Making a synthetic corpus in {folder}. It is generated sound, so its scores say nothing of real speech.")
@@ -65,7 +65,7 @@ def sweep(
 ) -> None:
     """Search for the best model. The same command resumes; a larger --trials or --budget extends."""
     given = dict(locals())
-    from raysearch.sweep.request import SweepRequest
+    from raysearch.sweeps.request import SweepRequest
 
     asked = {key: value for key, value in given.items() if key in {*SweepRequest.model_fields, "budget"} - {"corpus"}}
     request = SweepRequest.parse(**asked, **corpus)
@@ -80,7 +80,7 @@ def sweep(
 @app.command(hidden=True)
 def job(request_file: Path, workdir: o.Workdir = None) -> None:
     """What a submitted sweep runs on the cluster's head."""
-    from raysearch.sweep.request import SweepRequest
+    from raysearch.sweeps.request import SweepRequest
 
     _run(SweepRequest.model_validate_json(request_file.read_bytes()), workdir, address="auto")
 
@@ -91,7 +91,7 @@ def status(
 ) -> None:
     """Show how far a sweep has come."""
     from raysearch.cli.display import print_json, status_line
-    from raysearch.sweep.store import Status
+    from raysearch.sweeps.store import Status
 
     if cluster or address:
         with remote(cluster, address) as there:
@@ -138,14 +138,14 @@ def pull(
     storage: o.Storage = None,
 ) -> None:
     """Bring a sweep from a cluster or from storage into the workdir and the local MLflow."""
-    from raysearch.sweep.attached import pull_sweep
+    from raysearch.sweeps.attached import pull_sweep
 
     store, problem = pull_sweep(name, api.workdir_path(workdir), cluster, address, storage)
     print(f"Pulled {name} to {store.folder}." + (f"\n{problem}" if problem else ""))
 
 
 def remote(cluster: Path | None, address: str | None) -> Any:
-    from raysearch.sweep.remote import Remote
+    from raysearch.sweeps.remote import Remote
 
     return Remote(cluster, address)
 
@@ -155,7 +155,7 @@ def _run(request: "SweepRequest", workdir: Path | None, address: str | None = No
     from raysearch.cli.display import print_results, watching
 
     with _on_interrupt("Interrupted. Finished trials are saved: the same command resumes."), watching() as watcher:
-        from raysearch.sweep.run import run_sweep
+        from raysearch.sweeps.run import run_sweep
 
         results = run_sweep(request, api.workdir_path(workdir), address, watcher, started_at)
     print_results(results, workdir, is_local=address is None)
@@ -165,7 +165,7 @@ def _run_remotely(
     request: "SweepRequest", workdir: Path | None, cluster: Path | None, address: str | None, detach: bool
 ) -> None:
     from raysearch.cli.display import print_next_steps
-    from raysearch.sweep.attached import run_remotely
+    from raysearch.sweeps.attached import run_remotely
 
     later = f"Use `raysearch status`, `logs`, `stop` and `pull {request.name}` with the same --cluster or --address."
     if detach:

@@ -54,6 +54,8 @@ class SupervisedFamily(Family[Config]):
     gpu_share: ClassVar[float]
     """One trial leaves most of a card idle, so several share it."""
 
+    starts_warm = True
+
     @abstractmethod
     def encoder(self, config: Config) -> Encoder: ...
 

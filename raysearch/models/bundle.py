@@ -1,7 +1,6 @@
 """A model as a folder of JSON and safetensors that works by itself on any machine."""
 
 import json
-import re
 import shutil
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
@@ -14,7 +13,7 @@ from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
 from raysearch.families.back_end import BackEnd
 from raysearch.families.base import ModelState
-from raysearch.files import write_atomically
+from raysearch.files import file_name, write_atomically
 from raysearch.models.calibration import Calibration
 from raysearch.models.composite import Composite, EarlyFusion, LateFusion, Recipe, Single, front_ends
 from raysearch.models.state_file import read_state, write_state
@@ -88,8 +87,3 @@ def _read(folder: Path, entry: dict[str, Any]) -> Any:
 
 def _weights(folder: Path, name: str) -> Path:
     return folder / f"{file_name(name)}.safetensors"
-
-
-def file_name(model_name: str) -> str:
-    """A model may be called `paper/transformer_3s#4`, and MLflow refuses a `#` or `%` in a path."""
-    return re.sub(r"[^\w.+-]", "-", model_name.replace("#", "."))

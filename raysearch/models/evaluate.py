@@ -35,7 +35,7 @@ def score_corpus(
     notes = [f"Skipped {skipped.path}: {skipped.reason}" for skipped in corpus.skipped]
     if len(clips) < len(corpus):
         notes.append(f"{len(corpus) - len(clips)} clips are not scored: their label is missing or new to the model.")
-    _, outputs = predictor.outputs([corpus.clips[at] for at in clips])
+    _, outputs = predictor.outputs([corpus.clips[at] for at in clips.tolist()])
     return score_clips(corpus, clips, outputs, breakdown), notes
 
 

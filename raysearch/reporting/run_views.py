@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from raysearch.files import file_name
 from raysearch.reporting import tables
 from raysearch.reporting.records import MAIN_FOLD, ModelResult, Results, SweepRecord, Table, TrialRecord
 from raysearch.reporting.spreadsheet import write_csv
@@ -124,10 +125,10 @@ def summary_view(results: Results, folder: Path) -> RunView:
     for table in (tables.leaderboard(results), tables.robustness(results)):
         if table.rows:
             view.artifacts[f"{table.name}.csv"] = _csv(table)
-    view.artifacts |= {f"tables/{tables.file_name(table.name)}.csv": _csv(table) for table in results.tables}
+    view.artifacts |= {f"tables/{file_name(table.name)}.csv": _csv(table) for table in results.tables}
     for model in results.models:
         if model.kind == "space" and model.config:
-            view.artifacts[f"configs/{tables.file_name(model.name)}.yaml"] = tables.as_yaml(model.config)
+            view.artifacts[f"configs/{file_name(model.name)}.yaml"] = tables.as_yaml(model.config)
     if _is_reported(results) and (folder / tables.REPORT_FILE).exists():
         view.artifacts |= {tables.REPORT_FILE: folder / tables.REPORT_FILE, **_plots(folder / tables.PLOTS_FOLDER)}
     view.bundle = folder / winner.bundle if winner.bundle else None

@@ -3,6 +3,7 @@
 from typing import Any
 
 from raysearch.reporting.records import ModelResult, Results
+from raysearch.reporting.tables import winner_name
 
 
 def summarise(results: Results) -> dict[str, Any]:
@@ -12,7 +13,7 @@ def summarise(results: Results) -> dict[str, Any]:
         "metric": sweep.metric,
         "task": sweep.task.kind,
         "outer_folds": sweep.outer_folds,
-        "winner": _row(winner) | {"name": next(iter(winner.members)) if winner.kind == "selection" else winner.name},
+        "winner": _row(winner) | {"name": winner_name(results)},
         "spaces": {row.name: _row(row) for row in results.models if row.kind == "space"},
         "fusion": [_row(row) for row in results.models if row.kind.endswith("fusion")],
         "verdicts": results.verdicts,

@@ -1,22 +1,15 @@
 """The rows, names and files that MLflow and the report have in common."""
 
-import hashlib
-import re
 from collections.abc import Mapping
 from typing import Any
 
 import yaml
 
+from raysearch.files import file_name
 from raysearch.reporting.records import ModelResult, Results, RobustnessRow, Table
 
 REPORT_FILE = "report.html"
 PLOTS_FOLDER = "plots"
-
-
-def file_name(name: str) -> str:
-    """A name that is safe in any path. Different names stay different."""
-    safe = re.sub(r"[^A-Za-z0-9_-]+", "-", name)[:80]
-    return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
 def model_plots(model: ModelResult) -> str:

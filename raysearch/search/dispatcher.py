@@ -27,6 +27,7 @@ class Host(Protocol):
 
     def fit(self, study: Study, proposal: Proposal) -> Fit: ...
     def search_deadline(self) -> float: ...
+    def neighbours(self) -> int: ...
     def keep(self, study: Study, proposal: Proposal, report: Report) -> None: ...
     def recorded(self, study: Study, record: TrialRecord) -> None: ...
     def tick(self) -> None: ...
@@ -55,6 +56,7 @@ class Dispatcher:
         self._waiting: deque[Job] = deque()
         self._shares: dict[str, Resources] = {}
         self._freed: Resources | None = None
+        self._sweeps_sharing = 1 + host.neighbours()
         self._deadline = host.search_deadline()
         folds = len({study.fold for study in studies})
         self._longest_trial_s = max(self._left_s * min(1, _LONGEST_TRIAL * slots / folds), _GRACE_S)
@@ -70,7 +72,7 @@ class Dispatcher:
         return time.time() > max([self._deadline, *deadlines]) + _GRACE_S and not self._bare_folds()
 
     def start(self, trial_id: str) -> Job | None:
-        if len(self.running) >= self.slots or not (self._waiting or self._propose()):
+        if len(self.running) >= self._fair_slots or not (self._waiting or self._propose()):
             return None
         if self.running and not self._has_room(self._waiting[0].fit.resources):
             return None
@@ -100,6 +102,11 @@ class Dispatcher:
     @property
     def _left_s(self) -> float:
         return self._deadline - time.time()
+
+    @property
+    def _fair_slots(self) -> int:
+        """Reused workers are never handed back, so a sweep that took them all would starve its neighbours."""
+        return min(self.slots, max(self._hardware.cpus // self._sweeps_sharing, 1))
 
     def _bare_folds(self) -> set[str]:
         return {study.fold for study in self._studies} - {study.fold for study in self._studies if study.best}
@@ -133,12 +140,12 @@ class Dispatcher:
     def _has_room(self, share: Resources | None) -> bool:
         shares = [share or Resources(), *(job.fit.resources for job in self.running.values())]
         cpus, gpus = sum(share.cpus for share in shares), sum(share.gpus for share in shares)
-        return cpus <= self._hardware.cpus and gpus <= self._hardware.gpus + 1e-6
+        return cpus <= self._hardware.cpus and gpus <= self._hardware.gpus / self._sweeps_sharing + 1e-6
 
     def _end(self, trial_id: str, report: Report, is_lost: bool) -> None:
         job = self.running.pop(trial_id)
         study, share = job.study, job.fit.resources
-        self._freed = share
+        self._freed, self._sweeps_sharing = share, 1 + self.host.neighbours()
         if report.state == "out_of_memory":
             larger = self._larger(share)
             if larger != share:

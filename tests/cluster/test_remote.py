@@ -17,10 +17,10 @@ from raysearch.cluster.jobs import Job, Jobs
 from raysearch.corpus.read import read_corpus
 from raysearch.corpus.synthetic import write_synthetic_corpus
 from raysearch.errors import RaysearchError
-from raysearch.sweep.inputs import read_inputs
-from raysearch.sweep.remote import Remote
-from raysearch.sweep.request import SweepRequest
-from raysearch.sweep.store import Status, Store
+from raysearch.sweeps.inputs import read_inputs
+from raysearch.sweeps.remote import Remote
+from raysearch.sweeps.request import SweepRequest
+from raysearch.sweeps.store import Status, Store
 
 
 class FolderHead:

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+# The folder whose data/ holds the real corpora, for tests, benchmarks and the paper's tables.
+DATA ?= $(RAYSEARCH_TEST_DATA)
+
+.PHONY: install demo test test-cluster test-gpu lint bench bench-gpu paper lock
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[pretrained,dev]"
+	touch $@
+
+demo: install
+	$(BIN)/raysearch demo
+
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist loadscope
+
+test-cluster: install
+	$(BIN)/pytest -m cluster
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m benchmarks --data "$(DATA)"
+
+paper: install
+	$(BIN)/python -m benchmarks.paper --data "$(DATA)"
+
+# These two install nothing: they need only torch, timm, NumPy and pytest.
+test-gpu:
+	$(PYTHON) -m pytest tests/training/test_gpu.py
+
+bench-gpu:
+	$(PYTHON) -m benchmarks.gpu
+	$(PYTHON) -m benchmarks.autoencoders --device cuda
+
+lock:
+	$(BIN)/pip freeze --exclude-editable > requirements.lock

@@ -1,0 +1,7 @@
+"""Runs every CPU benchmark, each in a process of its own. Takes about half an hour on two cores."""
+
+import subprocess
+import sys
+
+for name in ("sweep", "epochs", "autoencoders", "features", "orchestration", "predict", "scaling"):
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *sys.argv[1:]], check=True)

@@ -1,0 +1,136 @@
+"""Keeps a copy of a sweep at a storage URI as it is made, and fetches it back."""
+
+import contextlib
+import json
+import shutil
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
+
+from pyarrow import ArrowException, fs
+
+from raysearch.audio.uris import is_remote
+from raysearch.errors import RaysearchError
+from raysearch.sweeps.store import Store
+
+_SYNC_EVERY_S = 10.0
+_WRITTEN_LAST = ("trials.jsonl", "results.json", "status.json", "sweep.json")
+"""These refer to other files, so they are read before those and written after them."""
+
+
+class Mirror:
+    def __init__(self, store: Store, uri: str) -> None:
+        self._store, self._sent = store, dict[Path, tuple[int, int]]()
+        self._shown = urlsplit(uri)._replace(netloc=urlsplit(uri).netloc.rpartition("@")[2], query="").geturl()
+        with self._explained():
+            self._system, self._root = fs.FileSystem.from_uri(_below(uri, f"sweeps/{store.name}"))
+
+    def stored_uid(self) -> str | None:
+        with self._explained():
+            if not self._system.get_file_info(f"{self._root}/sweep.json").is_file:
+                return None
+            with self._system.open_input_stream(f"{self._root}/sweep.json") as file:
+                return json.loads(file.read())["record"]["uid"]
+
+    def check_same_sweep(self) -> bool:
+        """Whether the storage holds this sweep. Another sweep of the same name is refused."""
+        uid = self.stored_uid()
+        if uid and self._store.has_begun and uid != self._store.settings().record.uid:
+            raise RaysearchError(
+                f"{self._shown} and {self._store.workdir} hold different sweeps called '{self._store.name}'. "
+                "Use another --name, --workdir or --storage."
+            )
+        return uid is not None
+
+    def fetch(self) -> None:
+        draft = self._store.folder.with_name(f".{self._store.name}.fetched")
+        shutil.rmtree(draft, ignore_errors=True)
+        with self._explained():
+            for found in self._system.get_file_info(fs.FileSelector(self._root, recursive=True)):
+                relative = PurePosixPath(found.path).relative_to(self._root)
+                if found.is_file and relative.suffix != ".part" and ".." not in relative.parts:
+                    (draft / relative).parent.mkdir(parents=True, exist_ok=True)
+                    fs.copy_files(found.path, str(draft / relative), source_filesystem=self._system)
+        journal = "trials.jsonl"
+        if _size(self._store.folder / journal) > _size(draft / journal):
+            shutil.rmtree(draft)
+            raise RaysearchError(f"The local '{self._store.name}' has more trials than the copy at {self._shown}.")
+        shutil.rmtree(self._store.folder, ignore_errors=True)
+        draft.rename(self._store.folder)
+
+    def send(self) -> None:
+        folder = self._store.folder
+        last = {folder / name: (folder / name).read_bytes() for name in _WRITTEN_LAST if (folder / name).exists()}
+        with self._explained():
+            for path in sorted(folder.rglob("*")):
+                parts = path.relative_to(folder).parts
+                if path not in last and parts[0] != "scratch" and not any(part.startswith(".") for part in parts):
+                    with contextlib.suppress(FileNotFoundError):  # A trial's weights go when a better one ends.
+                        self._send_changed(path)
+            for path, content in last.items():
+                if self._sent.get(path) != (len(content), hash(content)):
+                    self._write(path, lambda file, content=content: file.write(content))
+                    self._sent[path] = len(content), hash(content)
+
+    @contextlib.contextmanager
+    def following(self) -> Iterator[None]:
+        """Sends changes for the length of the block. An outage is an error only if it lasts to the end."""
+        stopped = threading.Event()
+
+        def follow() -> None:
+            while not stopped.wait(_SYNC_EVERY_S):
+                with contextlib.suppress(RaysearchError, OSError):
+                    self.send()
+
+        thread = threading.Thread(target=follow, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stopped.set()
+            thread.join()
+            self.send()
+
+    def _send_changed(self, path: Path) -> None:
+        status = path.stat()
+        if path.is_file() and self._sent.get(path) != (status.st_size, status.st_mtime_ns):
+            with path.open("rb") as source:
+                self._write(path, lambda file: file.upload(source))
+            self._sent[path] = status.st_size, status.st_mtime_ns
+
+    def _write(self, path: Path, fill: Callable[..., object]) -> None:
+        target = f"{self._root}/{path.relative_to(self._store.folder).as_posix()}"
+        # An object store shows a file only when it is whole; a mounted disk needs a rename for that.
+        is_disk = self._system.type_name == "local"
+        if is_disk:
+            self._system.create_dir(str(PurePosixPath(target).parent))
+        with self._system.open_output_stream(target + ".part" * is_disk, compression=None) as file:
+            fill(file)
+        if is_disk:
+            self._system.move(f"{target}.part", target)
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ArrowException) as error:
+            raise RaysearchError(f"The storage {self._shown} cannot be used: {error}") from None
+
+
+def checkpoint_folder(store: Store, storage: str | None, is_embedded: bool) -> Callable[[str], str] | None:
+    """Names a trial's checkpoint in a place that every worker can reach, if there is such a place."""
+    if is_embedded:
+        return lambda key: str((store.scratch / "checkpoints" / key).resolve())
+    return (lambda key: _below(storage, f"checkpoints/{store.name}/{key}")) if storage else None
+
+
+def _below(uri: str, path: str) -> str:
+    if not is_remote(uri):
+        return str(Path(uri.removeprefix("file://")).resolve() / path)
+    parts = urlsplit(uri)
+    return parts._replace(path=f"{parts.path.rstrip('/')}/{path}").geturl()
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0

@@ -1,0 +1,109 @@
+"""Resolves a new sweep's settings, and decides what a repeated command means for an old one."""
+
+import math
+import platform
+import uuid
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from raysearch.audio.uris import absolute
+from raysearch.corpus.corpus import Corpus
+from raysearch.errors import RaysearchError
+from raysearch.families.base import Hardware, Situation
+from raysearch.models.composite import Single
+from raysearch.reporting.records import SweepRecord
+from raysearch.spaces.read import parse_space
+from raysearch.spaces.space import Space
+from raysearch.sweeps.inputs import Inputs
+from raysearch.sweeps.request import SweepRequest
+from raysearch.sweeps.store import Settings
+
+_LIBRARIES = ("raysearch", "ray", "optuna", "mlflow", "torch", "numpy", "scikit-learn")
+_AFTER_THE_SEARCH = ("official_dev", "select_robust", "breakdown", "test_corpora", "robustness_grid")
+
+
+def resolve(inputs: Inputs, hardware: Hardware) -> Settings:
+    request, corpus = inputs.request, inputs.corpus
+    spaces, notes = suit(inputs.spaces, corpus, hardware, request.budget_s, may_drop=not request.spaces)
+    spaces = [_started_from(space, inputs.warm_starts.get(space.family_name)) for space in spaces]
+    request = located(request)
+    record = SweepRecord(
+        name=request.name,
+        uid=uuid.uuid4().hex,
+        data=request.data.split("?")[0],
+        task=corpus.task,
+        metric=inputs.metric,
+        seed=request.seed,
+        fingerprint=corpus.fingerprint,
+        versions={"python": platform.python_version()} | {library: version(library) for library in _LIBRARIES},
+        families={space.name: space.family_name for space in spaces},
+        outer_folds=len(inputs.partitions) - 1,
+        corpus=corpus.summary(),
+        notes=notes,
+    )
+    documents = {space.name: space.document() for space in spaces}
+    code = [str(path.resolve()) for path in inputs.code]
+    return Settings(record=record, request=request, identity=inputs.identity(), spaces=documents, code=code)
+
+
+def suit(
+    spaces: Sequence[Space], corpus: Corpus, hardware: Hardware, budget_s: float | None, may_drop: bool
+) -> tuple[list[Space], list[str]]:
+    """The spaces as they suit this corpus and hardware, and a note on each that cannot run here."""
+    situation = Situation(hardware, len(corpus), sum(clip.seconds for clip in corpus.clips), budget_s)
+    suited, notes = [], []
+    for space in spaces:
+        try:
+            suited.append(space.suited(situation))
+        except RaysearchError as error:
+            if not may_drop or len(spaces) == 1:
+                raise
+            notes.append(f"The space '{space.name}' was left out. {error}")
+    return suited, notes
+
+
+def located(request: SweepRequest) -> SweepRequest:
+    """The request as it is stored: good from any working directory, and without the storage's credentials."""
+    paths = {
+        "data": absolute(request.data),
+        "test_corpora": [absolute(data) for data in request.test_corpora],
+        "robustness_grid": request.robustness_grid and absolute(request.robustness_grid),
+        "storage": None,
+    }
+    root = request.corpus.audio_root
+    corpus = request.corpus.model_copy(update={"audio_root": root and absolute(root)})
+    return request.model_copy(update=paths | {"corpus": corpus})
+
+
+def check_same_sweep(stored: Settings, inputs: Inputs) -> None:
+    # Through JSON, as the stored one went.
+    now = Settings.model_validate_json(stored.model_copy(update={"identity": inputs.identity()}).model_dump_json())
+    if changed := [what for what, value in now.identity.items() if stored.identity.get(what) != value]:
+        raise RaysearchError(
+            f"The sweep '{stored.record.name}' exists, but {' and '.join(changed)} changed since it began, so its "
+            "trials no longer apply. Pick another --name for the new sweep, or undo the change to resume."
+        )
+
+
+def asks_for_more(request: SweepRequest, done: SweepRequest) -> bool:
+    """Whether a finished sweep has work left under a new request."""
+    request = located(request)
+    return (
+        (request.trials or math.inf) > (done.trials or math.inf)
+        or (request.budget_s or math.inf) > (done.budget_s or math.inf)
+        or (done.search_only and not request.search_only)
+        or any(getattr(request, option) != getattr(done, option) for option in _AFTER_THE_SEARCH)
+    )
+
+
+def _started_from(space: Space, source: Single | None) -> Space:
+    """Weights fit only the features and the network that they were learnt with, so those are pinned."""
+    if source is None:
+        return space
+    pinned = {section: source.recipe.document[section] for section in ("features", "model")}
+    document = space.document() | pinned
+    document["try_first"] = [
+        {section: values for section, values in listed.items() if section not in pinned}
+        for listed in document.get("try_first", [])
+    ]
+    return parse_space(space.name, document)

@@ -1,0 +1,77 @@
+"""Single stages that run by themselves: shards before a sweep, and robustness after one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from raysearch.cluster.session import connect, local_hardware
+from raysearch.corpus.read import read_corpus
+from raysearch.errors import RaysearchError
+from raysearch.models.bundle import read_bundle
+from raysearch.reporting.records import MAIN_FOLD, Results
+from raysearch.search.journal import read_trials
+from raysearch.shards.prepare import Prepared, prepare
+from raysearch.shards.store import missing
+from raysearch.sweeps.clock import Clock
+from raysearch.sweeps.grid import DEFAULT_GRID, Grid
+from raysearch.sweeps.inputs import partition, read_spaces, read_test_corpora
+from raysearch.sweeps.progress import Progress, Watcher
+from raysearch.sweeps.publish import publish, save_results
+from raysearch.sweeps.request import SweepRequest
+from raysearch.sweeps.robustness import Robustness
+from raysearch.sweeps.settings import suit
+from raysearch.sweeps.store import Store
+from raysearch.sweeps.tasks import Pool
+from raysearch.sweeps.testing import bundle_path
+
+
+def prepare_shards(request: SweepRequest, workdir: Path, watcher: Watcher | None = None) -> tuple[Prepared, list[str]]:
+    """What was computed, and a note on each default space that was left out."""
+    cache = Store(workdir.resolve(), request.name).cache
+    with Progress(request.name, Clock(None), watcher) as progress:
+        progress.stage("corpus")
+        spaces = read_spaces(request.spaces, request.skip_spaces)
+        corpus = read_corpus(request.data, request.corpus, request.seed, cache)
+        hardware = local_hardware()
+        spaces, notes = suit(spaces, corpus, hardware, request.budget_s, may_drop=not request.spaces)
+        notes += [f"Skipped {skipped.path}: {skipped.reason}" for skipped in corpus.skipped]
+        front_ends = list(dict.fromkeys(front_end for space in spaces for front_end in space.front_ends()))
+        if not missing(corpus.clips, front_ends, cache):
+            return prepare(corpus.clips, front_ends, cache), notes
+        progress.stage("shards")
+        with connect(None, [space.code for space in spaces if space.code]):
+            return prepare(corpus.clips, front_ends, cache, progress.advance, hardware.gpus), notes
+
+
+def complete_robustness(
+    store: Store, data: str | None, grid_file: str | None, test_corpora: Sequence[str], watcher: Watcher | None = None
+) -> Results:
+    """Measures, with no time limit, what a finished sweep lacks of the grid. `data` is for a corpus that has moved."""
+    with store.locked(), Progress(store.name, Clock(None), watcher) as progress:
+        settings, results = store.settings(), store.results()
+        request, code = settings.request, settings.import_families()
+        if not results.winner.bundle:
+            raise RaysearchError(f"'{store.name}' has no models yet. Run its command again without --search-only.")
+        progress.stage("corpus")
+        grid_file = grid_file or request.robustness_grid
+        grid = Grid.read(grid_file) if grid_file else DEFAULT_GRID
+        corpus = read_corpus(data or request.data, request.corpus, request.seed, store.cache)
+        if corpus.fingerprint != settings.record.fingerprint:
+            raise RaysearchError(f"{data or request.data} is not the corpus that '{store.name}' was run on.")
+        others = read_test_corpora(test_corpora or request.test_corpora, corpus, store)
+        partitions = partition(corpus, request)
+        models = {
+            fold: {
+                row.name: read_bundle(store.folder / bundle_path(fold, row.name)).model
+                for row in results.models
+                if fold == MAIN_FOLD or row.predictions
+            }
+            for fold in partitions
+        }
+        with connect(None, code) as hardware:
+            pool = Pool(hardware.cpus, progress, results.sweep.notes)
+            Robustness(pool, hardware, corpus, partitions, models, results).run(grid, others)
+        progress.stage("report")
+        save_results(store, results, read_trials(store.folder))
+        if problem := publish(store):
+            results.sweep.notes.append(problem)
+        return results

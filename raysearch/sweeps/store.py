@@ -1,0 +1,175 @@
+"""What a sweep keeps on disk. Every path inside is relative, so the folder can be moved or pulled."""
+
+import json
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field
+
+from raysearch.errors import RaysearchError, suggest
+from raysearch.files import file_name, write_atomically
+from raysearch.reporting.records import Results, SweepRecord
+from raysearch.sweeps.request import SweepRequest, check_name
+
+FORMAT_VERSION = 1
+Record = TypeVar("Record", bound=BaseModel)
+
+
+class Settings(BaseModel):
+    """What a sweep resolved when it began, and resumes from."""
+
+    format_version: int = FORMAT_VERSION
+    record: SweepRecord
+    request: SweepRequest
+    identity: dict[str, Any]
+    """What must not change under the sweep's name, keyed by what to call it in a refusal."""
+    spaces: dict[str, dict[str, Any]]
+    """Each space as it was suited to the hardware and the corpus."""
+    code: list[str] = Field(default_factory=list)
+    """Where the user's own families lay."""
+
+    def import_families(self) -> list[Path]:
+        """Makes the user's own families importable, as their space files did, and returns those still there."""
+        found = [Path(path) for path in self.code if Path(path).exists()]
+        sys.path += {str(path.parent) for path in found} - set(sys.path)
+        return found
+
+
+class SpaceStatus(BaseModel):
+    trials: int = 0
+    running: int = 0
+    best: float | None = None
+
+
+class Status(BaseModel):
+    name: str
+    state: Literal["running", "finished", "interrupted", "failed"] = "running"
+    stage: str = "corpus"
+    metric: str = ""
+    done: int = 0
+    total: int | None = None
+    """Of the stage's own unit of work."""
+    spaces: dict[str, SpaceStatus] = Field(default_factory=dict)
+    spent_s: float = 0.0
+    """Over every run of the command."""
+    left_s: float | None = None
+    error: str | None = None
+    host: str = Field(default_factory=socket.gethostname)
+    pid: int = Field(default_factory=os.getpid)
+    updated_at: float = Field(default_factory=time.time)
+
+
+@dataclass(frozen=True)
+class Store:
+    workdir: Path
+    name: str
+
+    @classmethod
+    def existing(cls, workdir: Path, name: str) -> Self:
+        store = cls(workdir, check_name(name))
+        if not store.has_begun:
+            names = [path.parent.name for path in workdir.glob("sweeps/*/sweep.json")]
+            advice = suggest(name, names) if names else "Pass --workdir if it was run elsewhere."
+            raise RaysearchError(f"There is no sweep '{name}' in {workdir}. {advice}")
+        return store
+
+    @property
+    def folder(self) -> Path:
+        return self.workdir / "sweeps" / self.name
+
+    @property
+    def cache(self) -> Path:
+        """Shards and probes, shared by every sweep of the workdir."""
+        return self.workdir / "cache"
+
+    @property
+    def scratch(self) -> Path:
+        """Work that saves time on a resume and is dropped once the sweep has finished."""
+        return self.folder / "scratch"
+
+    @property
+    def has_begun(self) -> bool:
+        return (self.folder / "sweep.json").is_file()
+
+    def trial_path(self, kind: Literal["searched", "variants"], fold: str, space: str, number: int) -> Path:
+        return self.folder / "folds" / fold / kind / f"{file_name(space)}.{number}.safetensors"
+
+    @contextmanager
+    def locked(self, wait_s: float = 1) -> Iterator[None]:
+        """Held by the one driver of a sweep. The system releases it if that process is killed."""
+        lock = FileLock(self.workdir / "locks" / f"{self.name}.lock", timeout=wait_s)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise RaysearchError(
+                f"The sweep '{self.name}' is already running. Wait for it, stop it, or pick another --name."
+            ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @property
+    def is_running(self) -> bool:
+        try:
+            with self.locked(wait_s=0):
+                return False
+        except RaysearchError:
+            return True
+
+    def neighbours(self) -> int:
+        """How many other sweeps of the workdir are running. On a cluster's head, they share its workers."""
+        names = {lock.stem for lock in self.workdir.glob("locks/*.lock")} - {self.name}
+        return sum(Store(self.workdir, name).is_running for name in names)
+
+    def settings(self) -> Settings:
+        return self._read("sweep.json", Settings)
+
+    def status(self) -> Status:
+        return self._read("status.json", Status) if (self.folder / "status.json").exists() else Status(name=self.name)
+
+    def live_status(self) -> Status:
+        """A driver that was killed could not say so."""
+        status = self.status()
+        if status.state == "running" and not self.is_running:
+            status.state, status.left_s = "interrupted", None
+        return status
+
+    def stop(self) -> None:
+        """Asks the driver to stop, and waits until it has."""
+        status = self.live_status()
+        if status.state != "running":
+            raise RaysearchError(f"The sweep '{self.name}' is not running: it is {status.state}.")
+        if status.host != socket.gethostname():
+            raise RaysearchError(f"The sweep '{self.name}' runs on {status.host}. Stop it there.")
+        os.kill(status.pid, signal.SIGTERM)
+        while self.is_running:
+            time.sleep(0.1)
+
+    def results(self) -> Results:
+        if not (self.folder / "results.json").exists():
+            raise RaysearchError(f"The sweep '{self.name}' has no results yet. Run its command again to finish it.")
+        return self._read("results.json", Results)
+
+    def save(self, record: Settings | Status | Results) -> None:
+        file = {Settings: "sweep.json", Status: "status.json", Results: "results.json"}[type(record)]
+        write_atomically(self.folder / file, record.model_dump_json(indent=1))
+
+    def _read(self, file: str, kind: type[Record]) -> Record:
+        path = self.folder / file
+        try:
+            document = json.loads(path.read_bytes())
+            if document.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+                raise RaysearchError(f"{path} was written by a later release of raysearch. Upgrade to open it.")
+            return kind.model_validate(document)
+        except (ValueError, AttributeError) as error:
+            raise RaysearchError(f"{path} is damaged: {str(error).splitlines()[0]}") from None

@@ -1,0 +1,57 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, raysearch.cli.main; print({'numpy', 'torch', 'ray', 'mlflow'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_inspect_prints_what_it_understood(command, synthetic):
+    summary = json.loads(command("inspect", synthetic, "--json").stdout)
+    assert (summary["clips"], summary["speakers"], summary["task"]) == (120, 12, "classification")
+    assert "120 clips, 12 speakers" in command("inspect", synthetic).stdout
+
+
+def test_spaces_lists_the_built_in_ones(command):
+    listed = [line.split()[0] for line in command("spaces").stdout.splitlines()]
+    assert {"transformer", "pretrained", "paper/resnest_3s"} <= set(listed)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["sweep", "DATA", "--space", "transfomer"], "Did you mean 'transformer'"),
+        (["sweep", "DATA", "--space", "TOY", "--metric", "spearman"], "spearman"),
+        (["sweep", "DATA", "--space", "TOY", "--breakdown", "speakr"], "Did you mean 'speaker'"),
+        (["sweep", "nowhere.csv", "--space", "TOY"], "nowhere.csv"),
+        (["best", "nothing"], "There is no sweep 'nothing'"),
+    ],
+)
+def test_a_mistake_gets_a_message_before_ray_starts(command, synthetic, toy_space, tmp_path, arguments, message):
+    given = {"DATA": synthetic, "TOY": toy_space()}
+    done = command(*(given.get(word, word) for word in arguments), "--workdir", tmp_path)
+    assert done.returncode == 1
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+    assert "starting Ray" not in done.stderr
+    assert not (tmp_path / "sweeps").exists()
+
+
+def test_a_short_sweep_of_real_speech_beats_chance_with_no_log_noise(command, shared, tmp_path, mlflow_runs):
+    data, where = shared / "data" / "crema-d-hi", ("--workdir", tmp_path)
+    sweep = ("sweep", data / "manifest.csv", "--space", "transformer", "--space", "functionals", "--trials", 1, *where)
+    done = command(*sweep, "--official-dev")
+    assert done.returncode == 0, done.stderr
+    assert all(line.startswith("[0:") for line in done.stderr.splitlines())
+
+    best = json.loads(command("best", "crema-d-hi", "--json", *where).stdout)
+    assert all(space["dev"]["accuracy"] > 0.45 for space in best["spaces"].values())
+    assert "no better than chance" not in " ".join(best["verdicts"])
+    assert {run.info.status for run in mlflow_runs(tmp_path, "crema-d-hi")} == {"FINISHED"}
+    assert " 0 computed" in command("prepare", data / "manifest.csv", "--space", "functionals", *where).stdout
+    clip = data / "audio" / "1001_IEO_ANG_HI.wav"
+    assert command("embed", "crema-d-hi", clip, *where).stdout.startswith("filename,chunk_nr,label_nominal,")

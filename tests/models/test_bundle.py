@@ -1,0 +1,83 @@
+import json
+
+import numpy as np
+import pytest
+import soundfile
+
+import raysearch
+from raysearch.corpus.task import Task
+from raysearch.families.base import ModelState
+from raysearch.models.bundle import write_bundle
+from raysearch.models.calibration import Calibration
+from raysearch.models.composite import LateFusion, Recipe, Single
+
+TASK = Task("classification", ("=quiet", "loud"))
+TONE = np.sin(np.arange(16_000) / 5)
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    def member(name, slope):
+        weights = np.array([[-slope, slope], [0, 0], [0.1 * slope, -0.1 * slope]])
+        return Single(name, Recipe({"family": "tests.toy_family:FAMILY"}), ModelState({}, {"weights": weights}))
+
+    fusion = LateFusion("late_fusion", (member("a/b#1", 10.0), member("c#2", 20.0)), (0.25, 0.75), Calibration())
+    write_bundle(tmp_path / "bundle", TASK, fusion)
+    return tmp_path / "bundle"
+
+
+def test_a_bundle_holds_only_json_and_safetensors(bundle):
+    assert {path.suffix for path in bundle.iterdir()} == {".json", ".safetensors"}
+
+
+def test_a_late_fusion_gives_the_weighted_mean_of_its_members_probabilities(bundle):
+    [made] = raysearch.load(bundle).predict(0.2 * TONE, rate=16_000)
+    margin = (0.2 * TONE).std() - 0.1
+    expected = sum(weight / (1 + np.exp(-2 * slope * margin)) for weight, slope in ((0.25, 10), (0.75, 20)))
+    assert (made.prediction, made.probabilities["loud"]) == ("loud", pytest.approx(expected, abs=1e-4))
+
+
+def test_files_folders_tables_bytes_and_arrays_give_the_same_prediction(bundle, tmp_path):
+    (tmp_path / "clips").mkdir()
+    file = tmp_path / "clips" / "a.wav"
+    soundfile.write(file, 0.05 * TONE, 16_000, subtype="FLOAT")
+    (tmp_path / "list.csv").write_text("path\nclips/a.wav\n")
+    given = [file, str(file.parent), tmp_path / "list.csv", file.read_bytes(), (0.05 * TONE, 16_000)]
+    made = raysearch.load(bundle).predict(given)
+    assert [each.prediction for each in made] == ["=quiet"] * 5
+    assert len({each.probabilities["loud"] for each in made}) == 1
+
+
+def test_an_array_without_its_rate_is_refused(bundle):
+    with pytest.raises(raysearch.RaysearchError, match="needs its rate"):
+        raysearch.load(bundle).predict(TONE)
+
+
+def test_the_command_predicts_what_it_can_read_and_names_the_rest(bundle, tmp_path, command):
+    soundfile.write(tmp_path / "good.wav", 0.01 * TONE, 16_000)
+    (tmp_path / "bad.wav").write_text("not audio")
+    done = command("predict", bundle, tmp_path / "bad.wav", tmp_path / "good.wav")
+    header, row = done.stdout.splitlines()
+    assert header == "path,prediction,p(=quiet),p(loud)"
+    assert ",'=quiet," in row
+    assert done.returncode == 1
+    assert "bad.wav" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda folder: (folder / "model.json").unlink(), "not a model bundle"),
+        (lambda folder: (folder / "model.json").write_text("{"), "is damaged"),
+        (lambda folder: (folder / "c.2.safetensors").write_bytes(b"cut"), "missing or damaged"),
+        (
+            lambda folder: (folder / "model.json").write_text(json.dumps({"format_version": 2, "raysearch": "9"})),
+            "Upgrade",
+        ),
+    ],
+)
+def test_a_bundle_that_cannot_be_read_says_why(bundle, damage, message):
+    damage(bundle)
+    with pytest.raises(raysearch.RaysearchError, match=message):
+        raysearch.load(bundle)

@@ -1,0 +1,83 @@
+"""Searches on real Ray Tune, on a machine that declares a GPU which it need not have."""
+
+import errno
+from collections import Counter
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+import raysearch
+from raysearch.cluster import session
+from raysearch.families.base import Hardware
+from raysearch.search.journal import read_trials
+
+
+@pytest.fixture(scope="module")
+def search(synthetic, tmp_path_factory):
+    workdir = tmp_path_factory.mktemp("runs")
+
+    def run(name, *spaces, **options):
+        results = raysearch.sweep(synthetic, spaces=spaces, name=name, search_only=True, workdir=workdir, **options)
+        return results, read_trials(workdir / "sweeps" / name)
+
+    with (
+        mock.patch.object(session, "local_hardware", lambda: Hardware(cpus=2, gpus=1)),
+        mock.patch(
+            "ray._private.accelerators.NvidiaGPUAcceleratorManager.get_current_process_visible_accelerator_ids",
+            lambda: None,
+        ),
+        session.connect(code=[Path(__file__).parents[1]]),
+    ):
+        yield run
+
+
+def test_each_kind_of_failure_is_recorded_and_the_sweep_goes_on(search, toy_space, tmp_path):
+    (tmp_path / "marks").mkdir()
+    modes = toy_space("modes", mode=["fine", "diverge", "no_memory", "raise", "needs_half_a_gpu"])
+    dying = toy_space("dying", mode="die_once", marks=str(tmp_path / "marks"))
+    many = toy_space("many", quality={"min": 0.0, "max": 0.4}, epochs=9, sleep_s=0.02)
+    results, trials = search("failures", modes, dying, many, trials=12)
+
+    by_mode = {trial.config["model"]["mode"]: trial for trial in trials if trial.space != "many"}
+    assert {mode: trial.state for mode, trial in by_mode.items()} == {
+        "fine": "complete",
+        "diverge": "diverged",
+        "no_memory": "out_of_memory",
+        "raise": "failed",
+        "needs_half_a_gpu": "complete",
+        "die_once": "complete",
+    }
+    assert "a fault in the family" in by_mode["raise"].error
+    assert (by_mode["fine"].chosen["gpus"], by_mode["needs_half_a_gpu"].chosen["gpus"]) == (0.25, 0.5)
+    assert len(list((tmp_path / "marks").iterdir())) == 2
+    assert results.winner.dev.values == {"uar": 0.5}
+
+    searched = [trial for trial in trials if trial.space == "many"]
+    states = Counter(trial.state for trial in searched)
+    assert states["pruned"] > 0
+    assert states["pruned"] + states["complete"] == 12
+    assert all(trial.progress in (2, 6) for trial in searched if trial.state == "pruned")
+    assert max(searched, key=lambda trial: trial.config["model"]["quality"]).state == "complete"
+
+
+def test_if_every_trial_fails_the_error_gives_the_cause(search, toy_space):
+    with pytest.raises(raysearch.RaysearchError, match=r"No trial gave a model.*a fault in the family"):
+        search("hopeless", toy_space(mode="raise", quality=[0.1, 0.2]), trials=2)
+
+
+def test_a_full_disk_stops_the_search_and_the_same_call_resumes_it(search, toy_space):
+    from raysearch.sweeps import searching
+
+    space = toy_space(quality={"min": 0.0, "max": 1.0})
+    written = []
+
+    def fill_up(path, state, write=searching.write_state):
+        if len(written) == 2:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        written.append(write(path, state))
+
+    with mock.patch.object(searching, "write_state", fill_up), pytest.raises(OSError, match="No space left"):
+        search("full", space, trials=5)
+    _, trials = search("full", space, trials=5)
+    assert sorted(trial.number for trial in trials) == [0, 1, 2, 3, 4]

@@ -1,0 +1,89 @@
+"""A user's own family, with no torch, whose trials misbehave on request."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import ray
+
+from raysearch.families.base import Family, Model, ModelState, Resources, Section, Step
+from raysearch.features.front_end import FrontEnd
+
+
+@dataclass(frozen=True)
+class Loudness(FrontEnd):
+    def extract(self, signals):
+        return [
+            np.array([[w.std(), np.abs(np.diff(w)).mean() / (w.std() + 1e-9)]], np.float32) for w in signals.waveforms
+        ]
+
+
+class Behaviour(Section):
+    mode: Literal["fine", "diverge", "no_memory", "raise", "die_once", "needs_half_a_gpu"] = "fine"
+    quality: float = 0.5
+    epochs: int = 1
+    sleep_s: float = 0.0
+    marks: str = ""
+    """A folder in which each search fit leaves a file."""
+
+
+class Settings(Section):
+    model: Behaviour = Behaviour()
+
+
+@dataclass(frozen=True)
+class LeastSquares(Model):
+    weights: np.ndarray
+
+    def embed(self, features):
+        return np.stack([clip[0] for clip in features[Loudness()]])
+
+    def predict(self, features):
+        return (self.embed(features) @ self.weights[:-1] + self.weights[-1]).astype(np.float32)
+
+    def state(self):
+        return ModelState({}, {"weights": self.weights})
+
+
+class Toy(Family[Settings]):
+    settings = Settings
+    prune_after = 2
+
+    def front_ends(self, config):
+        return (Loudness(),)
+
+    def resources(self, config, hardware):
+        return Resources(gpus=0.25 if hardware.gpus else 0)
+
+    def fit(self, config, train, dev, context):
+        asked = config.model
+        gpus = ray.get_runtime_context().get_assigned_resources().get("GPU", 0)
+        if asked.marks and dev is not None:
+            is_first = not any(Path(asked.marks).iterdir())
+            Path(asked.marks, f"{asked.quality}-{time.time_ns()}").touch()
+            if asked.mode == "die_once" and is_first:
+                os._exit(1)
+        if asked.mode == "no_memory" or (asked.mode == "needs_half_a_gpu" and gpus < 0.5):
+            raise MemoryError("too big")
+        if asked.mode == "raise":
+            raise KeyError("a fault in the family")
+        vectors = LeastSquares(np.zeros(0)).embed(train.features)
+        goal = (
+            train.targets[:, None]
+            if context.task.is_regression
+            else np.eye(context.task.outputs)[train.targets.astype(int)]
+        )
+        model = LeastSquares(np.linalg.lstsq(np.c_[vectors, np.ones(len(vectors))], goal)[0])
+        for epoch in range(1, asked.epochs + 1):
+            time.sleep(asked.sleep_s)
+            score = float("nan") if asked.mode == "diverge" else asked.quality * epoch / asked.epochs
+            yield Step(epoch, score if dev else None, lambda: model, {"gpus": gpus}, {"dev_score": score})
+
+    def restore(self, config, task, state, device="cpu"):
+        return LeastSquares(state.arrays["weights"])
+
+
+FAMILY = Toy()
