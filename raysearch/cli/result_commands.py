@@ -69,14 +69,13 @@ def ui(
     cluster: o.Cluster = None,
 ) -> None:
     """Serve MLflow on this machine's loopback address, opened on the runs."""
+    from raysearch.reporting.ui import landing_url, serve_ui
 
     def announce(url: str) -> None:
         print(f"MLflow is at {url}\nPress Ctrl-C to stop.", flush=True)
 
     if cluster:
         with remote(cluster, None) as there:
-            there.ui(port, announce)
+            there.ui(port, lambda server: announce(landing_url(server, name)))
     else:
-        from raysearch.reporting.ui import serve_ui
-
         serve_ui(api.workdir_path(workdir), port, name, announce)

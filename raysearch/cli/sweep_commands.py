@@ -14,6 +14,7 @@ from raysearch.cli import options as o
 from raysearch.errors import RaysearchError
 
 if TYPE_CHECKING:
+    from raysearch.sweeps.remote import Remote
     from raysearch.sweeps.request import SweepRequest
 
 app = typer.Typer()
@@ -144,7 +145,7 @@ def pull(
     print(f"Pulled {name} to {store.folder}." + (f"\n{problem}" if problem else ""))
 
 
-def remote(cluster: Path | None, address: str | None) -> Any:
+def remote(cluster: Path | None, address: str | None) -> "Remote":
     from raysearch.sweeps.remote import Remote
 
     return Remote(cluster, address)

@@ -68,7 +68,7 @@ def decode_clips(clips: Sequence[tuple[str, Segment]]) -> list[Probe]:
         except AudioError as error:
             probes.append(Probe("" if isinstance(error, UnreachableError) else digest, problem=error.reason))
         else:
-            sound = "" if np.ptp(waveform) < SILENT_SWING else _hash(waveform.tobytes())
+            sound = "" if np.ptp(waveform) < SILENT_SWING else hash_content(waveform.tobytes())
             probes.append(Probe(digest, len(waveform) / SAMPLE_RATE, sound))
     return probes
 
@@ -77,7 +77,7 @@ def probe_entries(entries: Sequence[Entry], cache: Path | None, map_files: MapFi
     """Only this process touches `cache`, so `map_files` may run on machines that do not share its disk."""
     files = list(dict.fromkeys(entry.uri for entry in entries))
     hashed = dict(zip(files, chain.from_iterable(_in_batches(map_files, hash_files, files)), strict=True))
-    digests = [_clip_digest(hashed[entry.uri].digest, entry) for entry in entries]
+    digests = [clip_digest(hashed[entry.uri].digest, entry) for entry in entries]
     segments = {
         digest: (entry.uri, entry.start_s, entry.end_s)
         for digest, entry in zip(digests, entries, strict=True)
@@ -115,11 +115,11 @@ def _open_cache(cache: Path | None) -> sqlite3.Connection:
     return store
 
 
-def _clip_digest(file_digest: str, entry: Entry) -> str:
+def clip_digest(file_digest: str, entry: Entry) -> str:
     if not file_digest or (not entry.start_s and entry.end_s is None):
         return file_digest
-    return _hash(f"{file_digest} {entry.start_s or 0.0} {entry.end_s}".encode())
+    return hash_content(f"{file_digest} {entry.start_s or 0.0} {entry.end_s}".encode())
 
 
-def _hash(data: bytes) -> str:
+def hash_content(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]

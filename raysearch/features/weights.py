@@ -23,7 +23,7 @@ _HUB_TIMEOUT_S = 5
 
 def require_extra() -> None:
     if find_spec("transformers") is None:
-        raise RaysearchError("Pretrained encoders need an extra: pip install 'raysearch[pretrained]'.")
+        raise RaysearchError("Pretrained encoders need an extra: in raysearch's checkout, pip install '.[pretrained]'.")
     # The hub's client reads it on import.
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 

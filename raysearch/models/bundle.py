@@ -13,7 +13,7 @@ from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
 from raysearch.families.back_end import BackEnd
 from raysearch.families.base import ModelState
-from raysearch.files import file_name, write_atomically
+from raysearch.files import file_name, replace_folder, write_atomically
 from raysearch.models.calibration import Calibration
 from raysearch.models.composite import Composite, EarlyFusion, LateFusion, Recipe, Single, front_ends
 from raysearch.models.state_file import read_state, write_state
@@ -31,9 +31,8 @@ class Bundle:
 
 def write_bundle(folder: Path, task: Task, model: Composite, self_contained: bool = True) -> None:
     """Replaces any bundle at `folder` once the new one is whole. `self_contained` packs pretrained encoders."""
-    draft, old = (folder.with_name(f".{folder.name}.{suffix}") for suffix in ("part", "old"))
-    for leftover in (draft, old):
-        shutil.rmtree(leftover, ignore_errors=True)
+    draft = folder.with_name(f".{folder.name}.part")
+    shutil.rmtree(draft, ignore_errors=True)
     manifest = {
         "format_version": FORMAT_VERSION,
         "raysearch": version("raysearch"),
@@ -43,10 +42,7 @@ def write_bundle(folder: Path, task: Task, model: Composite, self_contained: boo
     for front_end in front_ends([model]) if self_contained else ():
         front_end.pack(draft)
     write_atomically(draft / MANIFEST, json.dumps(manifest, indent=1, ensure_ascii=False))
-    if folder.exists():
-        folder.rename(old)
-    draft.rename(folder)
-    shutil.rmtree(old, ignore_errors=True)
+    replace_folder(draft, folder)
 
 
 def read_bundle(folder: Path) -> Bundle:

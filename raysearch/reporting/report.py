@@ -11,6 +11,7 @@ import jinja2
 
 from raysearch.evaluation.baseline import baseline_name
 from raysearch.evaluation.metrics import metric_names, sign
+from raysearch.files import write_atomically
 from raysearch.reporting import tables
 from raysearch.reporting.plots import draw_plots
 from raysearch.reporting.records import Results, TrialRecord
@@ -69,11 +70,8 @@ def write_report(results: Results, trials: Sequence[TrialRecord], folder: Path, 
         plots=_embedded(folder / tables.PLOTS_FOLDER),
         model_plots={model.name: _embedded(folder / tables.model_plots(model)) for model in results.models},
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
     # A file name that is not valid UTF-8 may be among the skipped clips.
-    draft.write_text(page, encoding="utf-8", errors="replace")
-    draft.replace(path)
+    write_atomically(path, page.encode(errors="replace"))
 
 
 def _embedded(folder: Path) -> dict[str, str]:

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from raysearch.errors import RaysearchError, suggest
 from raysearch.reporting import store
@@ -47,6 +48,17 @@ def serve_ui(workdir: Path, port: int, sweep_name: str | None = None, on_ready: 
         server = make_server(_HOST, port, _application(experiment_id), threaded=True, fd=listener.fileno())
         on_ready(runs_url(f"http://{_HOST}:{port}", experiment_id))
         server.serve_forever()
+
+
+def landing_url(server: str, sweep_name: str | None) -> str:
+    """Where to open a server that runs elsewhere: on the sweep's runs, or its front page while it has none."""
+    with mock.patch.dict(os.environ, MLFLOW_TRACKING_URI=server):
+        try:
+            return runs_url(server, _find_experiment(Path(), sweep_name))
+        except RaysearchError:
+            if sweep_name:
+                raise
+            return server
 
 
 def _application(experiment_id: str) -> Any:

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+import ray
+
 from raysearch.families.base import Hardware, Resources
 from raysearch.reporting.records import TrialRecord
 from raysearch.search.fit import Fit
@@ -180,4 +182,5 @@ class Dispatcher:
         """A share does not cap memory, but a larger one leaves fewer neighbours to compete for it."""
         if share.gpus:
             return replace(share, gpus=1 if share.gpus >= 0.5 else 0.5)
-        return replace(share, cpus=max(share.cpus, min(2, self._hardware.cpus)))
+        largest_node = max(int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"])
+        return replace(share, cpus=max(share.cpus, min(2, largest_node)))

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from raysearch.search.study import Study
 
+_DRIVER_S = 0.05
+"""What proposing, recording and logging a trial cost."""
 _LEAST_PROMISE = 0.05
 _STALE_AFTER_TRIALS = 10
 _MOST_FAILURES_WITHOUT_A_SCORE = 12
@@ -50,7 +52,7 @@ class Policy:
 
     def _trial_seconds(self, study: Study) -> float:
         timed = [record.seconds for record in study.records]
-        return statistics.fmean(timed) if timed else self.guess_seconds(study)
+        return statistics.fmean(timed) + _DRIVER_S if timed else self.guess_seconds(study)
 
     def _spent_s(self, study: Study) -> float:
         return self._trial_seconds(study) * study.started

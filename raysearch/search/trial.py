@@ -65,7 +65,7 @@ def run_trial(fit: Fit, keep_above: float) -> Iterator[Report]:
             if step.score is not None and step.progress >= rung:
                 rung *= REDUCTION_FACTOR
                 yield report
-        is_late = fit.deadline is not None and time.time() >= fit.deadline
+        is_late = math.isfinite(rung) and fit.deadline is not None and time.time() >= fit.deadline
         report.state = "out_of_time" if is_late or report.signed_score is None else "complete"
         if report.signed_score is not None and report.signed_score >= keep_above:
             report.model = step.snapshot().state()

@@ -9,7 +9,7 @@ from raysearch.audio import uris
 from raysearch.audio.decode import AudioError, decode, load, opened
 from raysearch.audio.waveform import Waveform
 from raysearch.corpus.listing import Entry
-from raysearch.corpus.probe import _clip_digest, _hash, hash_files
+from raysearch.corpus.probe import clip_digest, hash_content, hash_files
 
 # A larger file, such as a video, is decoded where it lies: its waveform is the smaller of the two.
 _LARGEST_BYTES = 20 * 10**6
@@ -33,7 +33,7 @@ def fetched(clip: Source, run: str) -> bytes | Waveform:
             if file.seek(0, os.SEEK_END) <= _LARGEST_BYTES:
                 file.seek(0)
                 content = file.read()
-                if _hash(content) == clip.digest:
+                if hash_content(content) == clip.digest:
                     return content
     try:
         return load(clip.uri, clip.start_s, clip.end_s)
@@ -51,7 +51,7 @@ def decoded(clip: Source, audio: bytes | Waveform) -> Waveform:
 
 def _check_unchanged(clip: Source, run: str) -> None:
     entry = Entry(path=clip.path, uri=clip.uri, start_s=clip.start_s, end_s=clip.end_s)
-    if _clip_digest(_file_digest(clip.uri, _version(clip.uri), run), entry) != clip.digest:
+    if clip_digest(_file_digest(clip.uri, _version(clip.uri), run), entry) != clip.digest:
         raise AudioError("changed after the corpus was read. Run the command again.", clip.path)
 
 

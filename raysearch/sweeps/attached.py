@@ -5,10 +5,10 @@ from pathlib import Path
 
 from raysearch.errors import RaysearchError
 from raysearch.reporting.records import Results
-from raysearch.sweeps.mirror import Mirror
 from raysearch.sweeps.publish import publish
 from raysearch.sweeps.remote import Remote
 from raysearch.sweeps.request import SweepRequest, check_name
+from raysearch.sweeps.storage import Storage
 from raysearch.sweeps.store import Store
 
 
@@ -37,11 +37,11 @@ def pull_sweep(
     """The local copy, and a message if MLflow could not be brought up to date."""
     store = Store(workdir, check_name(name))
     if storage:
-        mirror = Mirror(store, storage)
+        stored = Storage(store, storage)
+        if not stored.holds_sweep():
+            raise RaysearchError(f"The storage holds no sweep '{name}'.")
         with store.locked():
-            if not mirror.check_same_sweep():
-                raise RaysearchError(f"The storage holds no sweep '{name}'.")
-            mirror.fetch()
+            stored.fetch()
     elif cluster or address:
         with Remote(cluster, address) as remote:
             remote.pull(name, workdir)

@@ -23,11 +23,15 @@ class Progress:
         self._clock, self._watcher = clock, watcher
         self._shown_at = self._saved_at = 0.0
         self._stage_began = time.time(), 0
+        self._is_searching = True
 
     def stage(self, name: str, total: int | None = None, done: int = 0) -> None:
         self.status.stage, self.status.done, self.status.total = name, done, total
         self._stage_began = time.time(), done
         self.tick(force=True)
+
+    def end_search(self) -> None:
+        self.status.searched_s, self._is_searching = self._clock.spent_s, False
 
     def advance(self, done: int, total: int | None = None) -> None:
         self.status.done, self.status.total = done, total or self.status.total
@@ -39,6 +43,8 @@ class Progress:
             return
         status.spent_s, status.left_s, status.updated_at = self._clock.spent_s, self._left_s(now), now
         self._shown_at = now
+        if self._is_searching:
+            status.searched_s = status.spent_s
         if self._watcher:
             self._watcher(status)
         if self.store and (force or now - self._saved_at >= _SAVE_EVERY_S):

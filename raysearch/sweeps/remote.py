@@ -1,13 +1,12 @@
 """A sweep on a cluster, as seen from another machine: submit it, watch it, stop it and bring it home."""
 
 import hashlib
-import json
 import re
 import shlex
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
@@ -18,11 +17,12 @@ from raysearch.cluster.depot import files_under
 from raysearch.cluster.jobs import Job, Jobs
 from raysearch.cluster.tunnel import DASHBOARD_PORT, MLFLOW_PORT, Head, find_head, tunnel
 from raysearch.errors import RaysearchError, suggest
+from raysearch.sweeps.copies import JOURNAL, SETTINGS, adopt, local_lead
 from raysearch.sweeps.request import SweepRequest, check_name
 from raysearch.sweeps.store import Status, Store
 
 _NAME_KEY = "raysearch_sweep"
-_SETTINGS, _JOURNAL = "sweep.json", "trials.jsonl"
+_PLACE = "the cluster"
 _LEFT_BEHIND = ("scratch",)
 _POLL_S = 1.0
 _STOP_WITHIN_S = 60  # Ray's own allowance between SIGTERM and SIGKILL is 3 s.
@@ -50,10 +50,10 @@ class Remote:
 
         name, store = request.name, Store(workdir.resolve(), request.name)
         self._refuse_if_running(name)
-        place, on_head = self._courier.look(f"sweeps/{name}", _SETTINGS, _JOURNAL)
+        place, on_head = self._courier.look(f"sweeps/{name}", SETTINGS, JOURNAL)
         folder = f"uploads/inputs/{name}"
         with tempfile.TemporaryDirectory() as scratch, store.locked():
-            is_further_here = _is_further_here(store, on_head)
+            is_further_here = local_lead(store, on_head, _PLACE) > 0
             shipment = Shipment(request, store, Path(scratch), place.workdir / folder)
             inputs = self._courier.send({**shipment.files, "request.json": shipment.request.model_dump_json().encode()})
             so_far = self._courier.send(files_under(store.folder, _LEFT_BEHIND)) if is_further_here else None
@@ -118,7 +118,7 @@ class Remote:
             time.sleep(_POLL_S / 2)
 
     def read(self, name: str, relative_path: str) -> bytes:
-        _, files = self._courier.look(f"sweeps/{check_name(name)}", relative_path, _SETTINGS)
+        _, files = self._courier.look(f"sweeps/{check_name(name)}", relative_path, SETTINGS)
         if relative_path in files:
             return files[relative_path]
         if files or self._jobs_of(name):
@@ -128,22 +128,16 @@ class Remote:
     def pull(self, name: str, workdir: Path) -> Path:
         """Copies the sweep's folder into `workdir`, whole or not at all, and returns it."""
         store = Store(workdir.resolve(), check_name(name))
-        draft, replaced = (store.folder.with_name(f".{name}.{suffix}") for suffix in ("pulled", "replaced"))
+        draft = store.folder.with_name(f".{name}.pulled")
         with store.locked():
             try:
                 shutil.rmtree(draft, ignore_errors=True)
                 self._courier.fetch(f"sweeps/{name}", draft, store.folder, _LEFT_BEHIND)
-                if not (draft / _SETTINGS).exists():
+                if not (draft / SETTINGS).exists():
                     if self._jobs_of(name):
                         raise RaysearchError(f"The sweep '{name}' has nothing to pull: it has not begun its work.")
                     raise self._unknown(name)
-                if _is_further_here(store, _record_files(draft)):
-                    raise RaysearchError(f"The local '{name}' has more trials than the cluster's. Nothing was pulled.")
-                shutil.rmtree(replaced, ignore_errors=True)
-                if store.folder.exists():
-                    store.folder.rename(replaced)
-                draft.rename(store.folder)
-                shutil.rmtree(replaced, ignore_errors=True)
+                adopt(store, draft, _PLACE)
             finally:
                 shutil.rmtree(draft, ignore_errors=True)
         return store.folder
@@ -199,25 +193,6 @@ class Remote:
         names = {job.metadata[_NAME_KEY] for job in self._jobs.all() if _NAME_KEY in job.metadata}
         advice = f" {suggest(name, names)}" if names else ""
         return RaysearchError(f"The cluster has run no sweep '{name}' since it started.{advice}")
-
-
-def _record_files(folder: Path) -> dict[str, bytes]:
-    return {name: (folder / name).read_bytes() for name in (_SETTINGS, _JOURNAL) if (folder / name).exists()}
-
-
-def _is_further_here(store: Store, on_head: Mapping[str, bytes]) -> bool:
-    """Whether the local sweep holds all that the head's does and more. Refuses two that cannot be joined."""
-    here = _record_files(store.folder)
-    if _SETTINGS not in here or _SETTINGS not in on_head:
-        return _SETTINGS in here
-    advice = "Use another --workdir or --name."
-    if len({json.loads(files[_SETTINGS])["record"]["uid"] for files in (here, on_head)}) > 1:
-        raise RaysearchError(f"The cluster and {store.workdir} hold different sweeps called '{store.name}'. {advice}")
-    # The journal only grows, apart from a last line that was cut short.
-    ours, theirs = (files.get(_JOURNAL, b"").rpartition(b"\n")[0] for files in (here, on_head))
-    if not ours.startswith(theirs) and not theirs.startswith(ours):
-        raise RaysearchError(f"'{store.name}' has been continued both on the cluster and in {store.workdir}. {advice}")
-    return len(ours) > len(theirs)
 
 
 def _cause(job: Job, log: str) -> str:

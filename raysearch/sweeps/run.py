@@ -12,7 +12,6 @@ from raysearch.search.study import Study
 from raysearch.shards.prepare import prepare
 from raysearch.sweeps.clock import Clock
 from raysearch.sweeps.inputs import read_inputs
-from raysearch.sweeps.mirror import Mirror
 from raysearch.sweeps.progress import Progress, Watcher
 from raysearch.sweeps.publish import MLFLOW_TIMEOUT_S, publish, save_results
 from raysearch.sweeps.request import SweepRequest
@@ -21,6 +20,7 @@ from raysearch.sweeps.searching import search
 from raysearch.sweeps.selection import select
 from raysearch.sweeps.settings import asks_for_more, check_same_sweep, located, resolve
 from raysearch.sweeps.state import Sweep
+from raysearch.sweeps.storage import Storage
 from raysearch.sweeps.store import Store
 from raysearch.sweeps.testing import drop_outdated, final_models, search_results, test_results
 
@@ -36,11 +36,10 @@ def run_sweep(
     store = Store(workdir.resolve(), request.name)
     clock = Clock(request.budget_s, request.search_only, started_at=started_at or time.time())
     with store.locked(), ExitStack() as stack:
-        mirror = Mirror(store, request.storage) if request.storage else None
-        if mirror:
-            if mirror.check_same_sweep() and not store.has_begun:
-                mirror.fetch()
-            stack.enter_context(mirror.following())
+        storage = Storage(store, request.storage) if request.storage else None
+        if storage:
+            storage.catch_up()
+            stack.enter_context(storage.following())
         progress = stack.enter_context(Progress(request.name, clock, watcher))
         progress.stage("corpus")
         inputs = read_inputs(request, store)
@@ -50,7 +49,8 @@ def run_sweep(
             status = store.status()
             if status.state == "finished" and not asks_for_more(request, settings.request):
                 return _with_note(store.results(), publish(store))
-            clock.spent_before_s = status.spent_s
+            # The stages after the search are done again, so only the time before them has been used up.
+            clock.spent_before_s = status.searched_s if settings.request.budget_s else 0.0
             settings.request = located(request)
 
         progress.stage("starting Ray")
@@ -65,6 +65,7 @@ def run_sweep(
             clips = [*inputs.corpus.clips, *inputs.unlabelled]
             prepare(clips, list(dict.fromkeys(front_ends)), store.cache, progress.advance, hardware.gpus)
             studies = search(sweep, tracker.trial, is_embedded=address is None)
+            progress.end_search()
             results = search_results(sweep, studies) if request.search_only else _after_search(sweep, studies)
             progress.stage("report")
             results.sweep = results.sweep.model_copy(
@@ -75,6 +76,8 @@ def run_sweep(
         if not request.search_only:
             drop_outdated(store.folder, results, list(inputs.partitions))
         shutil.rmtree(store.scratch, ignore_errors=True)
+        if storage:
+            storage.drop_checkpoints()
         return _with_note(results, tracker.close(MLFLOW_TIMEOUT_S))
 
 

@@ -18,8 +18,8 @@ from raysearch.search.policy import Policy
 from raysearch.search.study import Proposal, Study, seed_of
 from raysearch.search.trial import Report
 from raysearch.search.tuner import run_search
-from raysearch.sweeps.mirror import checkpoint_folder
 from raysearch.sweeps.state import Sweep
+from raysearch.sweeps.storage import checkpoint_folder
 from raysearch.sweeps.store import SpaceStatus
 
 _GPU_SPEED_UP = 20

@@ -60,7 +60,8 @@ class Status(BaseModel):
     """Of the stage's own unit of work."""
     spaces: dict[str, SpaceStatus] = Field(default_factory=dict)
     spent_s: float = 0.0
-    """Over every run of the command."""
+    searched_s: float = 0.0
+    """The part of `spent_s` up to the end of the search. A resumed sweep counts on from it."""
     left_s: float | None = None
     error: str | None = None
     host: str = Field(default_factory=socket.gethostname)

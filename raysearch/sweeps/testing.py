@@ -32,6 +32,10 @@ from raysearch.sweeps.tasks import Call
 WINNER = "winner"
 """With outer folds, the row that pools each fold's own winner."""
 _CHUNK_CLIPS = 256
+_MIXED_EVIDENCE = (
+    "Dev scores over folds rest on more clips than the others and do not compare with them: "
+    "a model measured on dev alone wins only if it is clearly better on those same clips."
+)
 
 
 def search_results(sweep: Sweep, studies: Sequence[Study]) -> Results:
@@ -70,7 +74,8 @@ def bundle_path(fold: str, name: str) -> Path:
 def test_results(sweep: Sweep, studies: Sequence[Study], selections: Mapping[str, Selection]) -> Results:
     sweep.progress.stage("test")
     main, models = selections[MAIN_FOLD], final_models(selections)
-    order = sorted(main.rows, key=lambda name: (name != main.winner, -main.rows[name].merit))
+    # Scores over folds and on dev alone rest on different clips, so each kind is ranked among its own.
+    order = sorted(main.rows, key=lambda n: (n != main.winner, main.rows[n].held_out != "folds", -main.rows[n].merit))
     searched = {study.space.name: study for study in studies if study.fold == MAIN_FOLD}
     rows = [_row(sweep, name, main.rows[name], searched.get(name)) for name in order]
     if WINNER in models[MAIN_FOLD]:
@@ -105,6 +110,8 @@ def test_results(sweep: Sweep, studies: Sequence[Study], selections: Mapping[str
         split,
         sweep.settings.record.seed,
     )
+    if len({row.held_out == "folds" for row in rows}) > 1:
+        judged.append(_MIXED_EVIDENCE)
     return Results(sweep=sweep.settings.record, models=rows, verdicts=judged, tables=tables(sweep, studies, rows))
 
 

@@ -3,6 +3,9 @@
 import json
 import os
 import signal
+import socket
+import subprocess
+import sys
 import time
 
 import boto3
@@ -109,3 +112,36 @@ def test_a_corpus_on_s3_is_swept_to_storage_on_s3_and_pulled_elsewhere(
     assert command("pull", "voices", *storage, *elsewhere).returncode == 0
     assert len(mlflow_runs(tmp_path / "b", "voices")) == 4
     assert len(command("predict", "voices", synthetic, *elsewhere).stdout.splitlines()) == 121
+
+
+def test_a_sweep_goes_on_while_mlflow_is_down_and_mlflow_catches_up(
+    command, synthetic, toy_space, tmp_path, monkeypatch, mlflow_runs
+):
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    (tmp_path / "server").mkdir()
+    serve = "import sys; from mlflow.server import app; app.run('127.0.0.1', int(sys.argv[1]))"
+    stores = {
+        "_MLFLOW_SERVER_FILE_STORE": f"sqlite:///{tmp_path}/server/mlflow.db",
+        "_MLFLOW_SERVER_ARTIFACT_ROOT": f"{tmp_path}/server/artifacts",
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+    }
+    server_environment = os.environ | stores
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
+    space = toy_space(quality={"min": 0.0, "max": 1.0}, sleep_s=1.0)
+    search = ("--space", space, "--trials", 10, "--concurrency", 1, "--search-only")
+    sweep = command("sweep", synthetic, *search, "--name", "s", "--workdir", tmp_path, wait=False)
+    wait_until(lambda: len(read_trials(tmp_path / "sweeps" / "s")) >= 2, sweep)
+    server = subprocess.Popen(
+        [sys.executable, "-c", serve, str(port)], env=server_environment, stderr=subprocess.DEVNULL
+    )
+    try:
+        printed, _ = sweep.communicate()
+        if "is not up to date" in printed:  # On a slow machine the search can end before the server is up.
+            printed = command("sweep", synthetic, *search, "--name", "s", "--workdir", tmp_path).stdout
+        assert (sweep.returncode, "is not up to date" in printed) == (0, False)
+        runs = mlflow_runs(tmp_path, "s")
+        assert len({run.info.run_name for run in runs}) == len(runs) == 10 + 2
+    finally:
+        server.kill()
+        server.wait()

@@ -1,7 +1,6 @@
 """Keeps a copy of a sweep at a storage URI as it is made, and fetches it back."""
 
 import contextlib
-import json
 import shutil
 import threading
 from collections.abc import Callable, Iterator
@@ -12,52 +11,47 @@ from pyarrow import ArrowException, fs
 
 from raysearch.audio.uris import is_remote
 from raysearch.errors import RaysearchError
+from raysearch.sweeps.copies import JOURNAL, SETTINGS, adopt, local_lead
 from raysearch.sweeps.store import Store
 
 _SYNC_EVERY_S = 10.0
-_WRITTEN_LAST = ("trials.jsonl", "results.json", "status.json", "sweep.json")
+_SCRATCH = "scratch"
+_WRITTEN_LAST = (JOURNAL, "results.json", "status.json", SETTINGS)
 """These refer to other files, so they are read before those and written after them."""
 
 
-class Mirror:
+class Storage:
     def __init__(self, store: Store, uri: str) -> None:
         self._store, self._sent = store, dict[Path, tuple[int, int]]()
         self._shown = urlsplit(uri)._replace(netloc=urlsplit(uri).netloc.rpartition("@")[2], query="").geturl()
         with self._explained():
             self._system, self._root = fs.FileSystem.from_uri(_below(uri, f"sweeps/{store.name}"))
 
-    def stored_uid(self) -> str | None:
-        with self._explained():
-            if not self._system.get_file_info(f"{self._root}/sweep.json").is_file:
-                return None
-            with self._system.open_input_stream(f"{self._root}/sweep.json") as file:
-                return json.loads(file.read())["record"]["uid"]
+    def holds_sweep(self) -> bool:
+        return SETTINGS in self._record_files()
 
-    def check_same_sweep(self) -> bool:
-        """Whether the storage holds this sweep. Another sweep of the same name is refused."""
-        uid = self.stored_uid()
-        if uid and self._store.has_begun and uid != self._store.settings().record.uid:
-            raise RaysearchError(
-                f"{self._shown} and {self._store.workdir} hold different sweeps called '{self._store.name}'. "
-                "Use another --name, --workdir or --storage."
-            )
-        return uid is not None
+    def catch_up(self) -> None:
+        """Fetches the stored sweep if it has gone further than the local one."""
+        if local_lead(self._store, self._record_files(), self._shown) < 0:
+            self.fetch()
 
     def fetch(self) -> None:
-        draft = self._store.folder.with_name(f".{self._store.name}.fetched")
+        draft = self._store.folder.with_name(f".{self._store.name}.pulled")
         shutil.rmtree(draft, ignore_errors=True)
-        with self._explained():
-            for found in self._system.get_file_info(fs.FileSelector(self._root, recursive=True)):
-                relative = PurePosixPath(found.path).relative_to(self._root)
-                if found.is_file and relative.suffix != ".part" and ".." not in relative.parts:
-                    (draft / relative).parent.mkdir(parents=True, exist_ok=True)
-                    fs.copy_files(found.path, str(draft / relative), source_filesystem=self._system)
-        journal = "trials.jsonl"
-        if _size(self._store.folder / journal) > _size(draft / journal):
-            shutil.rmtree(draft)
-            raise RaysearchError(f"The local '{self._store.name}' has more trials than the copy at {self._shown}.")
-        shutil.rmtree(self._store.folder, ignore_errors=True)
-        draft.rename(self._store.folder)
+        try:
+            with self._explained():
+                for found in self._system.get_file_info(fs.FileSelector(self._root, recursive=True)):
+                    relative = PurePosixPath(found.path).relative_to(self._root)
+                    if found.is_file and relative.suffix != ".part" and not {"..", _SCRATCH} & set(relative.parts):
+                        (draft / relative).parent.mkdir(parents=True, exist_ok=True)
+                        fs.copy_files(found.path, str(draft / relative), source_filesystem=self._system)
+            adopt(self._store, draft, self._shown)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def drop_checkpoints(self) -> None:
+        with contextlib.suppress(OSError):
+            self._system.delete_dir(f"{self._root}/{_SCRATCH}")
 
     def send(self) -> None:
         folder = self._store.folder
@@ -65,7 +59,7 @@ class Mirror:
         with self._explained():
             for path in sorted(folder.rglob("*")):
                 parts = path.relative_to(folder).parts
-                if path not in last and parts[0] != "scratch" and not any(part.startswith(".") for part in parts):
+                if path not in last and parts[0] != _SCRATCH and not any(part.startswith(".") for part in parts):
                     with contextlib.suppress(FileNotFoundError):  # A trial's weights go when a better one ends.
                         self._send_changed(path)
             for path, content in last.items():
@@ -91,6 +85,15 @@ class Mirror:
             stopped.set()
             thread.join()
             self.send()
+
+    def _record_files(self) -> dict[str, bytes]:
+        files = {}
+        with self._explained():
+            for name in (SETTINGS, JOURNAL):
+                if self._system.get_file_info(f"{self._root}/{name}").is_file:
+                    with self._system.open_input_stream(f"{self._root}/{name}") as file:
+                        files[name] = file.read()
+        return files
 
     def _send_changed(self, path: Path) -> None:
         status = path.stat()
@@ -122,7 +125,7 @@ def checkpoint_folder(store: Store, storage: str | None, is_embedded: bool) -> C
     """Names a trial's checkpoint in a place that every worker can reach, if there is such a place."""
     if is_embedded:
         return lambda key: str((store.scratch / "checkpoints" / key).resolve())
-    return (lambda key: _below(storage, f"checkpoints/{store.name}/{key}")) if storage else None
+    return (lambda key: _below(storage, f"sweeps/{store.name}/{_SCRATCH}/{key}")) if storage else None
 
 
 def _below(uri: str, path: str) -> str:
@@ -130,7 +133,3 @@ def _below(uri: str, path: str) -> str:
         return str(Path(uri.removeprefix("file://")).resolve() / path)
     parts = urlsplit(uri)
     return parts._replace(path=f"{parts.path.rstrip('/')}/{path}").geturl()
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
