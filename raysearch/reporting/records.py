@@ -105,7 +105,7 @@ class Table(BaseModel):
 class Results(BaseModel):
     sweep: SweepRecord
     models: list[ModelResult]
-    """The winner first, then by dev score: those measured over folds, and then the rest."""
+    """The winner first, then by the strength of `held_out`, and by dev score within each kind."""
     verdicts: list[str] = Field(default_factory=list)
     """Sentences on how far to trust the winner: against chance, and against the runner-up."""
     tables: list[Table] = Field(default_factory=list)

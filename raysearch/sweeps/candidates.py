@@ -75,24 +75,34 @@ def weakest_evidence(candidates: Sequence[Candidate]) -> HeldOut:
     return min((candidate.held_out for candidate in candidates), key=EVIDENCE.index)
 
 
+def best_evidenced(candidates: Sequence[Candidate]) -> list[Candidate]:
+    strongest = max((candidate.held_out for candidate in candidates), key=EVIDENCE.index)
+    return [candidate for candidate in candidates if candidate.held_out == strongest]
+
+
+def standing(candidate: Candidate) -> tuple[int, float]:
+    """A sort key. Scores compare only within one kind of evidence, so the stronger kinds come first."""
+    return -EVIDENCE.index(candidate.held_out), -candidate.merit
+
+
 def best_of_each_space(finalists: Sequence[Candidate]) -> list[Candidate]:
     """A finalist that was refitted outranks one that was not, whose score is the search's own optimistic one."""
     best: dict[str, Candidate] = {}
-    for finalist in sorted(finalists, key=lambda c: (-EVIDENCE.index(c.held_out), -c.merit)):
+    for finalist in sorted(finalists, key=standing):
         best.setdefault(finalist.space, finalist)
     return sorted(best.values(), key=lambda candidate: -candidate.merit)
 
 
 def pick_winner(sweep: Sweep, partition: Partition, candidates: Sequence[Candidate]) -> Candidate:
-    """The best of those measured over folds, unless one measured on dev alone is clearly better there.
+    """The best of those with the strongest evidence, unless one of the others is clearly better on dev.
 
     A tie goes to the earlier candidate, so a fusion must do better than its members.
     """
-    over_folds = [candidate for candidate in candidates if candidate.held_out == "folds"]
-    on_dev = [candidate for candidate in candidates if candidate.held_out != "folds"]
-    if not over_folds or not on_dev:
-        return max(candidates, key=lambda candidate: candidate.merit)
-    holder, challenger = (max(group, key=lambda candidate: candidate.merit) for group in (over_folds, on_dev))
+    strongest = best_evidenced(candidates)
+    holder = max(strongest, key=lambda candidate: candidate.merit)
+    challenger = max((c for c in candidates if c not in strongest), key=lambda c: c.merit, default=None)
+    if challenger is None:
+        return holder
     corpus, dev = sweep.corpus, partition.dev
     share = share_better(
         sweep.inputs.metric,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 MOST_FOR_FINALISTS = 0.3
 MOST_FOR_ROBUSTNESS = 0.2
-_KEPT_FOR_ROBUSTNESS = 0.06
+_KEPT_FOR_ROBUSTNESS = 0.05
 _LEAST_FOR_ROBUSTNESS_S = 45.0
 """Without a budget, robustness may take this long even if the rest of the sweep was quicker."""
 
@@ -53,7 +53,7 @@ class Clock:
     def _closing_s(self) -> float:
         """For the report, MLflow and Ray's shutdown."""
         budget_s = self.budget_s or 0
-        return min(12 + 0.015 * budget_s, 0.25 * budget_s, 120)
+        return min(10 + 0.015 * budget_s, 0.25 * budget_s, 120)
 
 
 def part_way(share: float, deadline: float) -> float:

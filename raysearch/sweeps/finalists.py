@@ -13,10 +13,10 @@ from raysearch.files import file_name
 from raysearch.models.composite import Recipe, Single
 from raysearch.models.state_file import read_state, write_state
 from raysearch.reporting.records import TrialRecord
+from raysearch.search.dispatcher import KEPT_MODELS
 from raysearch.search.study import Study, seed_of
 from raysearch.sweeps import worker_calls
 from raysearch.sweeps.candidates import Candidate, HeldOut, calibrated
-from raysearch.sweeps.searching import finalists_of
 from raysearch.sweeps.state import Sweep
 from raysearch.sweeps.tasks import Call
 
@@ -25,6 +25,8 @@ SEEDS = 2
 COSTLY_FINALISTS = 2
 LARGE_DEV_CLIPS = 1000
 """A dev set this large ranks finalists well enough by itself."""
+_TASK_S = 0.1
+"""What a task costs beyond its fit."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,25 @@ class _Finalist:
     @property
     def is_refitted(self) -> bool:
         return bool(self.refits) and all(refit.outputs_path.exists() for refit in self.refits)
+
+
+def finalists_of(study: Study) -> list[TrialRecord]:
+    """The best trials, and the space's own first guess, whose score owes nothing to picking the luckiest."""
+    first = [record for record in study.best[KEPT_MODELS:] if record.number == 0 and study.space.try_first]
+    return study.best[:KEPT_MODELS] + first
+
+
+def seconds_after_search(sweep: Sweep, study: Study) -> float:
+    """A guess at the core-seconds that a space's present finalists will need, fusion and final models included."""
+    if not study.best:
+        return 0.0
+    held_out, refitted = _protocol(sweep, study)
+    refits, family = INNER_FOLDS if held_out == "folds" else SEEDS, study.space.family
+    fit_s = [refit_seconds(trial) + _TASK_S for trial in finalists_of(study)]
+    # Fusions usually want one finalist's final model besides the best one's.
+    finals_s = family.finish_cost * sum(fit_s[:2])
+    fusion_s = family.fuses_early * (refits + 1) * (min(family.finish_cost, 1) * fit_s[0] + _TASK_S)
+    return refits * sum(fit_s[:refitted]) + finals_s + fusion_s
 
 
 def refit_finalists(sweep: Sweep, studies: Sequence[Study], deadline: float) -> dict[str, list[Candidate]]:
@@ -95,22 +116,29 @@ def refit_finalists(sweep: Sweep, studies: Sequence[Study], deadline: float) -> 
 def _plan(sweep: Sweep, fold: str, studies: Sequence[Study]) -> Iterator[_Finalist]:
     request, partition = sweep.inputs.request, sweep.inputs.partitions[fold]
     partition = replace(partition, test=partition.test[:0])
-    uses_dev_alone = request.official_dev or len(partition.dev) >= LARGE_DEV_CLIPS
-    inner = [] if uses_dev_alone else inner_partitions(sweep.corpus, partition, INNER_FOLDS, request.seed)
     scored = [study for study in studies if study.fold == fold and study.best]
     leader = max(scored, key=lambda study: study.sign * (study.best[0].score or 0.0))
+    inner = inner_partitions(sweep.corpus, partition, INNER_FOLDS, request.seed)
     for study in scored:
-        best = Recipe(study.best[0].config)
-        is_costly = best.family.is_costly(best.config, sweep.hardware)
-        held_out: HeldOut = "folds" if len(inner) > 2 and not is_costly else "seeds"
+        held_out, refitted = _protocol(sweep, study)
+        parts = inner if held_out == "folds" else [partition] * SEEDS
         for rank, trial in enumerate(finalists_of(study)):
-            parts = inner if held_out == "folds" else [partition] * SEEDS
             stem = sweep.store.scratch / fold / f"{file_name(trial.space)}.{trial.number}.{held_out}"
             refits = [
                 _Refit(part, seed_of(request.seed, fold, trial.space, trial.number, at), Path(f"{stem}.{at}.weights"))
-                for at, part in enumerate(parts if not is_costly or rank < COSTLY_FINALISTS else [])
+                for at, part in enumerate(parts if rank < refitted else [])
             ]
             yield _Finalist(trial, rank, study is leader and rank == 0, held_out, refits)
+
+
+def _protocol(sweep: Sweep, study: Study) -> tuple[HeldOut, int]:
+    """How a space's finalists are refitted, and how many of them."""
+    best, partition = Recipe(study.best[0].config), sweep.inputs.partitions[study.fold]
+    if best.family.is_costly(best.config, sweep.hardware):
+        return "seeds", COSTLY_FINALISTS
+    is_divisible = len(np.unique(sweep.corpus.groups[partition.train])) > 1
+    uses_dev_alone = sweep.inputs.request.official_dev or len(partition.dev) >= LARGE_DEV_CLIPS or not is_divisible
+    return "seeds" if uses_dev_alone else "folds", KEPT_MODELS + 1
 
 
 def _calls(sweep: Sweep, finalist: _Finalist) -> list[Call]:

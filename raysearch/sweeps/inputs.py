@@ -94,7 +94,7 @@ def read_spaces(named: Sequence[str], skipped: Sequence[str]) -> list[Space]:
         raise RaysearchError(f"--skip-space: there is no space '{name}' to skip. {suggest(name, wanted)}")
     for name in {name for name in names if files.count(file_name(name)) > 1}:
         raise RaysearchError(f"Two spaces are called '{name}'. A space takes its file's name: rename one.")
-    for name in {name for name in names if name in ("winner", "late_fusion", "late_fusion_dev")}:
+    for name in {name for name in names if name in ("winner", "late_fusion", "late_fusion_all")}:
         raise RaysearchError(f"A space cannot be called '{name}': the leaderboard uses that name. Rename its file.")
     spaces = [space for space in spaces if space.name not in skipped]
     if not spaces:

@@ -6,16 +6,16 @@ import numpy as np
 
 from raysearch.corpus.corpus import Indices
 from raysearch.models.ensemble import combine, cross_fitted_weights, select
-from raysearch.sweeps.candidates import Candidate, calibrated, weakest_evidence
+from raysearch.sweeps.candidates import Candidate, best_evidenced, calibrated, weakest_evidence
 from raysearch.sweeps.state import Sweep
 
 
 def fuse_late(sweep: Sweep, candidates: Sequence[Candidate], dev: Indices) -> list[Candidate]:
-    """One fusion of what was measured over folds and, if some were measured on dev alone, one of everything."""
-    over_folds = [candidate for candidate in candidates if candidate.held_out == "folds"]
-    fusions = [_fuse(sweep, "late_fusion", over_folds, over_folds[0].clips, dev)] if len(over_folds) > 1 else []
-    if len(candidates) > max(len(over_folds), 1):
-        fusions.append(_fuse(sweep, "late_fusion_dev" if fusions else "late_fusion", candidates, dev, dev))
+    """One fusion of the candidates with the strongest evidence and, if there are others, one of everything."""
+    strongest = best_evidenced(candidates)
+    fusions = [_fuse(sweep, "late_fusion", strongest, strongest[0].clips, dev)]
+    if len(candidates) > len(strongest):
+        fusions.append(_fuse(sweep, "late_fusion_all", candidates, dev, dev))
     return [fusion for fusion in fusions if fusion]
 
 

@@ -11,20 +11,20 @@ from raysearch.families.base import ModelState
 from raysearch.models.composite import Recipe
 from raysearch.models.state_file import write_state
 from raysearch.reporting.records import MAIN_FOLD, TrialRecord
-from raysearch.search.dispatcher import KEPT_MODELS, Dispatcher
+from raysearch.search.dispatcher import Dispatcher
 from raysearch.search.fit import Fit
 from raysearch.search.journal import open_storage
 from raysearch.search.policy import Policy
 from raysearch.search.study import Proposal, Study, seed_of
 from raysearch.search.trial import Report
 from raysearch.search.tuner import run_search
+from raysearch.sweeps.finalists import finalists_of, seconds_after_search
 from raysearch.sweeps.state import Sweep
 from raysearch.sweeps.storage import checkpoint_folder
 from raysearch.sweeps.store import SpaceStatus
 
 _GPU_SPEED_UP = 20
-_FITS_FOR_A_FINALIST = 4.5
-_FINALIST_OVERHEAD_S = 1.5
+_WORKERS_START_S = 5.0
 
 
 def search(sweep: Sweep, on_trial: Callable[[TrialRecord], None], is_embedded: bool) -> list[Study]:
@@ -46,19 +46,14 @@ def search(sweep: Sweep, on_trial: Callable[[TrialRecord], None], is_embedded: b
     return studies
 
 
-def finalists_of(study: Study) -> list[TrialRecord]:
-    """The best trials, and the space's own first guess, whose score owes nothing to picking the luckiest."""
-    first = [record for record in study.best[KEPT_MODELS:] if record.number == 0 and study.space.try_first]
-    return study.best[:KEPT_MODELS] + first
-
-
 class _Host:
     def __init__(
         self, sweep: Sweep, studies: Sequence[Study], on_trial: Callable[[TrialRecord], None], is_embedded: bool
     ) -> None:
         self._sweep, self._studies, self._on_trial, self._is_embedded = sweep, studies, on_trial, is_embedded
         self._checkpoints = checkpoint_folder(sweep.store, sweep.inputs.request.storage, is_embedded)
-        self._kept = {id(study): finalists_of(study) for study in studies}
+        self._kept = {study: finalists_of(study) for study in studies}
+        self._owed_s = {study: seconds_after_search(sweep, study) for study in studies}
         self._train_seconds = {
             fold: sum(sweep.corpus.clips[clip].seconds for clip in partition.train)
             for fold, partition in sweep.inputs.partitions.items()
@@ -80,9 +75,7 @@ class _Host:
         return sweep.fit(Recipe(proposal.config), partition, seed, checkpoint_uri=checkpoint)
 
     def search_deadline(self) -> float:
-        finalists = [record for kept in self._kept.values() for record in kept]
-        work_s = sum(_FITS_FOR_A_FINALIST * record.seconds + _FINALIST_OVERHEAD_S for record in finalists)
-        return self._sweep.clock.search_deadline(5 + work_s / self._sweep.pool.slots)
+        return self._sweep.clock.search_deadline(_WORKERS_START_S + sum(self._owed_s.values()) / self._sweep.pool.slots)
 
     def neighbours(self) -> int:
         return 0 if self._is_embedded else self._sweep.store.neighbours()
@@ -98,10 +91,11 @@ class _Host:
 
     def recorded(self, study: Study, record: TrialRecord) -> None:
         kept = finalists_of(study)
-        for other in [*self._kept[id(study)], record]:
+        for other in [*self._kept[study], record]:
             if other.number not in {finalist.number for finalist in kept}:
                 self._sweep.searched_path(other).unlink(missing_ok=True)
-        self._kept[id(study)] = kept
+        if kept != self._kept[study]:
+            self._kept[study], self._owed_s[study] = kept, seconds_after_search(self._sweep, study)
         self._on_trial(record)
 
     def tick(self) -> None:

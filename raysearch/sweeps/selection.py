@@ -25,9 +25,9 @@ from raysearch.sweeps.stress import Subject, stress
 from raysearch.sweeps.tasks import Call
 
 # Shares of the time that is left when each step begins.
-_FOR_REFITS = 0.55
-_FOR_EARLY_FUSION = 0.35
-_FOR_FINAL_FITS = 0.7
+_FOR_REFITS = 0.65
+_FOR_EARLY_FUSION = 0.4
+_FOR_FINAL_FITS = 0.8
 
 
 @dataclass

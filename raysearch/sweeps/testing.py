@@ -23,7 +23,7 @@ from raysearch.reporting.records import MAIN_FOLD, ModelResult, Results
 from raysearch.reporting.spreadsheet import write_csv
 from raysearch.search.study import Study
 from raysearch.sweeps import worker_calls
-from raysearch.sweeps.candidates import Candidate
+from raysearch.sweeps.candidates import Candidate, standing
 from raysearch.sweeps.selection import Selection
 from raysearch.sweeps.state import Sweep
 from raysearch.sweeps.tables import tables
@@ -33,8 +33,8 @@ WINNER = "winner"
 """With outer folds, the row that pools each fold's own winner."""
 _CHUNK_CLIPS = 256
 _MIXED_EVIDENCE = (
-    "Dev scores over folds rest on more clips than the others and do not compare with them: "
-    "a model measured on dev alone wins only if it is clearly better on those same clips."
+    "Dev scores that were measured in different ways do not compare. "
+    "A model with weaker evidence wins only if it is clearly better on the same clips."
 )
 
 
@@ -74,8 +74,7 @@ def bundle_path(fold: str, name: str) -> Path:
 def test_results(sweep: Sweep, studies: Sequence[Study], selections: Mapping[str, Selection]) -> Results:
     sweep.progress.stage("test")
     main, models = selections[MAIN_FOLD], final_models(selections)
-    # Scores over folds and on dev alone rest on different clips, so each kind is ranked among its own.
-    order = sorted(main.rows, key=lambda n: (n != main.winner, main.rows[n].held_out != "folds", -main.rows[n].merit))
+    order = sorted(main.rows, key=lambda name: (name != main.winner, standing(main.rows[name])))
     searched = {study.space.name: study for study in studies if study.fold == MAIN_FOLD}
     rows = [_row(sweep, name, main.rows[name], searched.get(name)) for name in order]
     if WINNER in models[MAIN_FOLD]:
@@ -110,7 +109,7 @@ def test_results(sweep: Sweep, studies: Sequence[Study], selections: Mapping[str
         split,
         sweep.settings.record.seed,
     )
-    if len({row.held_out == "folds" for row in rows}) > 1:
+    if len({row.held_out for row in rows}) > 1:
         judged.append(_MIXED_EVIDENCE)
     return Results(sweep=sweep.settings.record, models=rows, verdicts=judged, tables=tables(sweep, studies, rows))
 
