@@ -91,8 +91,7 @@ def print_leaderboard(results: Results) -> None:
     _print_table(["model", "trials", "dev", "dev from", "test (95% interval)", "guessing"], rows)
     if sweep.outer_folds and results.winner.test:
         print(f"Test scores pool {sweep.outer_folds} outer folds; the winner's row pools each fold's own winner.")
-    for line in [*results.verdicts, *sweep.notes]:
-        print(line.replace("robustness NAME", f"robustness {sweep.name}"))
+    print(*results.verdicts, *sweep.notes, sep="\n")
 
 
 def print_configurations(results: Results) -> None:

@@ -79,14 +79,6 @@ def front_ends(models: Iterable[Composite]) -> list[FrontEnd]:
     return list(dict.fromkeys(front_end for single in singles(models) for front_end in single.recipe.front_ends))
 
 
-def size_bytes(model: Composite) -> int:
-    """Of what was learnt; a pretrained encoder comes on top."""
-    parts = [model, *getattr(model, "members", ())]
-    arrays = [single.state.arrays for single in singles([model])]
-    arrays += [part.back_end.arrays() for part in parts if isinstance(part, EarlyFusion)]
-    return sum(array.nbytes for named in arrays for array in named.values())
-
-
 class Runner:
     """Runs models that share members: each is restored once, and run once for the same features."""
 

@@ -41,6 +41,7 @@ _AMOUNTS = {
     "noise": "noise: SNR (dB)",
     "gain": "gain (dB)",
 }
+_HARMLESS_AMOUNTS = {"drop_block": 0.0, "drop_scattered": 0.0, "shorten": 1.0, "gain": 0.0}
 _WIDTH_IN = 11
 _MOST_LABELLED_CLASSES = 30
 
@@ -157,9 +158,10 @@ def _robustness(results: Results) -> Figure | None:
         conditions = list(dict.fromkeys(row.condition for rows in by_model.values() for row in rows))
         for place, rows in by_model.items():
             points = [((row.amount or 0.0) if kind else conditions.index(row.condition), row) for row in rows]
-            x, mean, deviation = np.array(
-                sorted((at, row.mean[metric], row.deviation.get(metric, 0.0)) for at, row in points)
-            ).T
+            scores = [(at, row.mean[metric], row.deviation.get(metric, 0.0)) for at, row in points]
+            if kind in _HARMLESS_AMOUNTS and metric in rows[0].clean:
+                scores.append((_HARMLESS_AMOUNTS[kind], rows[0].clean[metric], 0.0))
+            x, mean, deviation = np.array(sorted(scores)).T
             axes.plot(x, mean, linestyle="-" if kind else "", linewidth=1.2, markersize=4, **_look(place))
             # One NaN-separated line draws all of a model's error bars.
             bars = np.stack([mean - deviation, mean + deviation, mean * np.nan], axis=1).ravel()

@@ -118,6 +118,7 @@ def summary_view(results: Results, folder: Path) -> RunView:
     view.tags = {
         "kind": "summary",
         "rank": "00",
+        "dev_measured_on": winner.held_out,
         "trials": str(sum(model.trials for model in results.models if model.kind == "space")),
         **provenance(results.sweep),
         DESCRIPTION_TAG: _describe(results, winner, results.verdicts),
@@ -129,6 +130,8 @@ def summary_view(results: Results, folder: Path) -> RunView:
     for model in results.models:
         if model.kind == "space" and model.config:
             view.artifacts[f"configs/{file_name(model.name)}.yaml"] = tables.as_yaml(model.config)
+            # A fusion has no configuration of its own, so the leading space's stands in.
+            view.artifacts.setdefault("best_config.yaml", tables.as_yaml(model.config))
     if _is_reported(results) and (folder / tables.REPORT_FILE).exists():
         view.artifacts |= {tables.REPORT_FILE: folder / tables.REPORT_FILE, **_plots(folder / tables.PLOTS_FOLDER)}
     view.bundle = folder / winner.bundle if winner.bundle else None
@@ -137,7 +140,9 @@ def summary_view(results: Results, folder: Path) -> RunView:
 
 def leaderboard_view(sweep: SweepRecord) -> str:
     """A saved view of MLflow's runs table: the models in order of rank, then the trials, with their scores."""
-    columns = [f"metrics.`{split}_{sweep.metric}`" for split in ("dev", "test")] + ["tags.`kind`", "tags.`state`"]
+    columns = [f"metrics.`{split}_{sweep.metric}`" for split in ("dev", "test")] + [
+        f"tags.`{tag}`" for tag in ("dev_measured_on", "kind", "state")
+    ]
     state = {"orderByKey": "tags.`rank`", "orderByAsc": True, "selectedColumns": columns}
     return json.dumps({"name": "Leaderboard", "createdAt": round(1000 * time.time()), "state": json.dumps(state)})
 

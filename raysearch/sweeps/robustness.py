@@ -13,16 +13,17 @@ from raysearch.corpus.task import Outputs, Targets, Task
 from raysearch.evaluation.metrics import measure_all
 from raysearch.families.base import Hardware
 from raysearch.features.front_end import FrontEnd
-from raysearch.models.composite import Composite, front_ends, singles, size_bytes
+from raysearch.models.composite import Composite, front_ends, singles
 from raysearch.reporting.records import MAIN_FOLD, ModelResult, Results, RobustnessRow
 from raysearch.sweeps import worker_calls
+from raysearch.sweeps.clock import part_way
 from raysearch.sweeps.grid import CLEAN, Condition, Grid
 from raysearch.sweeps.stress import Subject, read_waveforms, stress
 from raysearch.sweeps.tasks import Call, Pool
 
-INCOMPLETE = "Robustness was measured on a subsample or in part. `raysearch robustness NAME` completes it."
 _PROFILED_CLIPS = 8
 _LEAST_SUBSAMPLE = 30
+_TIER_RATIO = 3
 _OVERHEAD = 1.3
 """Of a task beyond what was profiled: perturbing, restoring and moving results."""
 
@@ -53,21 +54,25 @@ class Robustness:
             self._score_corpus(f"corpus-{name}", other, deadline)
         if conditions:
             passes = 1 + sum(condition.repeats for condition in conditions)
-            cheap, costly = self._divide(rows, tested, clips * passes, deadline)
-            self._perturb(cheap, tested, conditions, deadline)
-            if costly:
-                affordable = self._core_seconds(deadline) / (passes * self._clip_seconds(costly, tested))
+            tiers = self._tiers(rows, tested, clips * passes, deadline)
+            for at, tier in enumerate(tiers):
+                ends_by = part_way(1 / (len(tiers) - at), deadline)
+                affordable = self._core_seconds(ends_by) / (passes * self._clip_seconds(tier, tested))
                 subsample = _subsample(tested, int(min(max(affordable, _LEAST_SUBSAMPLE), clips)))
-                self._perturb(costly, subsample, conditions, deadline)
+                self._perturb(tier, subsample, conditions, ends_by)
         order = [condition.name for condition in grid.conditions()]
         for row in rows:
             row.robustness.sort(key=lambda r: order.index(r.condition) if r.condition in order else len(order))
-        notes = self.results.sweep.notes = [note for note in self.results.sweep.notes if note != INCOMPLETE]
+        sweep = self.results.sweep
+        incomplete = (
+            f"Robustness was measured on a subsample or in part: `raysearch robustness {sweep.name}` completes it."
+        )
+        sweep.notes[:] = [note for note in sweep.notes if note != incomplete]
         if any(_clips_done(row, name) < clips for row in rows for name in order):
-            notes.append(INCOMPLETE)
+            sweep.notes.append(incomplete)
 
     def _profile(self) -> None:
-        """Sizes, latencies and attention maps, which also tell what the grid will cost."""
+        """Latencies and attention maps, which also tell what the grid will cost."""
         models, dev = self.models[MAIN_FOLD], self.partitions[MAIN_FOLD].dev
         waveforms = read_waveforms([self.corpus.clips[clip] for clip in dev[:: math.ceil(len(dev) / _PROFILED_CLIPS)]])
         call = Call(None, "Timing the models", worker_calls.profile, (self.corpus.task, dict(models), waveforms))
@@ -75,7 +80,7 @@ class Robustness:
         [(_, (self._seconds, attention))] = self.pool.run_all([call])
         for row in self.results.models:
             model = models[row.name]
-            row.size_bytes, row.latency_ms = size_bytes(model), 1000 * self._profiled_seconds([model])
+            row.latency_ms = 1000 * self._profiled_seconds([model])
             if (weights := attention.get(model.name)) is not None and row.kind == "space":
                 row.attention = np.round(weights.astype(np.float64), 5).tolist()
 
@@ -92,16 +97,18 @@ class Robustness:
     def _core_seconds(self, deadline: float) -> float:
         return (deadline - time.time()) * self.pool.slots
 
-    def _divide(
+    def _tiers(
         self, rows: Sequence[ModelResult], folds: Iterable[str], predictions: int, deadline: float
-    ) -> tuple[list[ModelResult], list[ModelResult]]:
-        """The models that can have every clip, and those that get a subsample."""
-        affordable_s = self._core_seconds(deadline) / predictions
-        if self._clip_seconds(rows, folds) <= affordable_s:
-            return list(rows), []
-        by_cost = sorted(rows, key=lambda row: self._clip_seconds([row], folds))
-        count = sum(self._clip_seconds(by_cost[: n + 1], folds) <= affordable_s / 2 for n in range(len(rows)))
-        return by_cost[:count], by_cost[count:]
+    ) -> list[list[ModelResult]]:
+        """Models of like cost, cheapest first, so that an encoder does not force its subsample on the others."""
+        if self._clip_seconds(rows, folds) * predictions <= self._core_seconds(deadline):
+            return [list(rows)]
+        tiers: list[list[ModelResult]] = []
+        for row in sorted(rows, key=lambda row: self._clip_seconds([row], folds)):
+            if not tiers or self._clip_seconds([row], folds) > _TIER_RATIO * self._clip_seconds(tiers[-1][-1:], folds):
+                tiers.append([])
+            tiers[-1].append(row)
+        return tiers
 
     def _perturb(
         self,

@@ -88,6 +88,7 @@ def test_results(sweep: Sweep, studies: Sequence[Study], selections: Mapping[str
         for fold in models if row.name in outputs else [MAIN_FOLD]:
             folder = sweep.store.folder / bundle_path(fold, row.name)
             write_bundle(folder, sweep.corpus.task, models[fold][row.name], self_contained=fold == MAIN_FOLD)
+        row.size_bytes = sum(f.stat().st_size for f in (sweep.store.folder / row.bundle).rglob("*") if f.is_file())
         if row.name in outputs:
             row.predictions = f"predictions/{file_name(row.name)}.csv"
             _write_predictions(sweep, sweep.store.folder / row.predictions, clips, outputs[row.name])
@@ -111,7 +112,12 @@ def test_results(sweep: Sweep, studies: Sequence[Study], selections: Mapping[str
     )
     if len({row.held_out for row in rows}) > 1:
         judged.append(_MIXED_EVIDENCE)
-    return Results(sweep=sweep.settings.record, models=rows, verdicts=judged, tables=tables(sweep, studies, rows))
+    return Results(
+        sweep=sweep.settings.record.model_copy(deep=True),
+        models=rows,
+        verdicts=judged,
+        tables=tables(sweep, studies, rows),
+    )
 
 
 def drop_outdated(folder: Path, results: Results, folds: Sequence[str]) -> None:
