@@ -1,5 +1,6 @@
 """The `raysearch` command: gathers the subcommands, and turns errors into messages."""
 
+import io
 import signal
 import sys
 from typing import Annotated
@@ -32,6 +33,8 @@ def _main(
 
 def run() -> None:
     prepare_environment()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Labels and file names come out whole in any locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="raysearch")

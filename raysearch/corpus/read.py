@@ -176,7 +176,7 @@ def _apply_options(listing: Listing) -> None:
     for entry in entries:
         # macOS spells an accent as two characters, and Windows as one.
         entry.label = unicodedata.normalize("NFC", entry.label.encode(errors="replace").decode()).strip()
-        entry.speaker = "" if entry.speaker == WITHHELD else unicodedata.normalize("NFC", entry.speaker).strip()
+        entry.speaker = "" if entry.speaker == WITHHELD else unicodedata.normalize("NFKC", entry.speaker).strip()
 
 
 def _probe(listing: Listing, cache: Path | None, map_files: MapFiles) -> dict[str, Probe]:

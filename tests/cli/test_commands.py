@@ -16,6 +16,16 @@ def test_inspect_prints_what_it_understood(command, synthetic):
     assert "120 clips, 12 speakers" in command("inspect", synthetic).stdout
 
 
+def test_text_comes_out_whole_in_an_ascii_locale_and_a_speaker_in_wide_digits_is_the_same_one(
+    command, synthetic, tmp_path, monkeypatch
+):
+    table = synthetic.read_text().replace(",calm,", ",wütend,").replace(",voice00,", ",voice０0,", 1)
+    (tmp_path / "t.csv").write_text(table)
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    summary = json.loads(command("inspect", tmp_path / "t.csv", "--audio-root", synthetic.parent, "--json").stdout)
+    assert ("wütend" in summary["classes"], summary["speakers"]) == (True, 12)
+
+
 def test_spaces_lists_the_built_in_ones(command):
     listed = [line.split()[0] for line in command("spaces").stdout.splitlines()]
     assert {"transformer", "pretrained", "paper/resnest_3s"} <= set(listed)
