@@ -5,7 +5,6 @@ depend on what is said. On a CPU the networks have the sizes of the CPU search s
 """
 
 import argparse
-import json
 import math
 import resource
 import sys
@@ -17,6 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from benchmarks.harness import print_row
 from raysearch.features.frames import Frames
 from raysearch.networks.autoencoders import (
     AttentionAutoencoder,
@@ -118,8 +118,7 @@ def seconds(work: Callable[[], object], device: str) -> float:
 
 
 def report(work: str, baseline: float, ours: float, unit: str, target: float | None) -> None:
-    row = {"work": work, "baseline": round(baseline, 4), "ours": round(ours, 4), "unit": unit}
-    print(json.dumps(row | {"ratio": round(baseline / ours, 2), "target": target}), flush=True)
+    print_row(work, baseline=baseline, ours=ours, unit=unit, ratio=baseline / ours, target=target)
 
 
 def describe(shape: Shape, batch_size: int, device: str) -> str:

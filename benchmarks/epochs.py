@@ -1,9 +1,6 @@
 """Epochs a second on one core, unpruned, against plain PyTorch loops on crema-d-hi."""
 
-import argparse
 import csv
-import json
-import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -17,6 +14,7 @@ import yaml
 from torch import Tensor, nn
 
 from benchmarks import plain_sweep
+from benchmarks.harness import parser_with_data, print_row
 from benchmarks.plain_loop import plain_epochs
 from raysearch.audio.decode import load
 from raysearch.corpus.task import Task
@@ -57,15 +55,11 @@ def seconds(work: Callable[[], Any]) -> float:
 
 
 def report(work: str, epochs: int, plain_s: float, our_s: float) -> None:
-    row = {"work": work, "baseline": round(epochs / plain_s, 3), "ours": round(epochs / our_s, 3), "unit": "epochs/s"}
-    print(json.dumps(row | {"ratio": round(plain_s / our_s, 2), "target": 1.5}), flush=True)
+    print_row(work, baseline=epochs / plain_s, ours=epochs / our_s, unit="epochs/s", ratio=plain_s / our_s, target=1.5)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    data = os.environ.get("RAYSEARCH_TEST_DATA")
-    parser.add_argument("--data", type=Path, default=data, required=not data)
-    manifest = parser.parse_args().data / "data/crema-d-hi/manifest.csv"
+    manifest = parser_with_data(__doc__).parse_args().data / "data/crema-d-hi/manifest.csv"
     torch.set_num_threads(1)
     ours = partial(our_fit, list(csv.DictReader(manifest.read_text().splitlines())), manifest.parent)
     splits = plain_sweep.extract(manifest)

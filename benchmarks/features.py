@@ -3,9 +3,7 @@
 Both sides start with their processes up and their libraries loaded, decode every file once, and save what they make.
 """
 
-import argparse
 import csv
-import json
 import multiprocessing
 import os
 import tempfile
@@ -17,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from benchmarks.harness import parser_with_data, print_row
 from raysearch.audio.decode import load
 from raysearch.audio.waveform import SAMPLE_RATE
 from raysearch.cluster.session import connect, local_hardware
@@ -56,12 +55,9 @@ def librosa_loop(files: Sequence[Path], front_ends: Sequence[Mfcc | LogMel], fol
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=os.environ.get("RAYSEARCH_TEST_DATA"))
+    parser = parser_with_data(__doc__)
     parser.add_argument("--clips", type=int, help="use only the first of the 7,442")
     options = parser.parse_args()
-    if options.data is None:
-        parser.error("give --data or set RAYSEARCH_TEST_DATA")
     table = options.data / "data" / "crema-d" / "emotion.csv"
     with table.open(newline="") as file:
         sources = [table.parent / row["path"] for row in csv.DictReader(file)][: options.clips]
@@ -90,9 +86,8 @@ def main() -> None:
                 side([Mfcc()], CHUNK_CLIPS * processes)
             for name, (front_ends, target) in WORK.items():
                 plain_s, our_s = baseline(front_ends, len(files)), ours(front_ends, len(files))
-                row = {"work": f"{name}, {len(files):,} WAV clips", "baseline": round(plain_s, 2)}
-                row |= {"ours": round(our_s, 2), "unit": "s", "ratio": round(plain_s / our_s, 2), "target": target}
-                print(json.dumps(row), flush=True)
+                work = f"{name}, {len(files):,} WAV clips"
+                print_row(work, baseline=plain_s, ours=our_s, unit="s", ratio=plain_s / our_s, target=target)
 
 
 if __name__ == "__main__":

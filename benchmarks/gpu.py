@@ -4,7 +4,6 @@ It needs only torch, timm and NumPy. Both sides get clips that fill the window, 
 """
 
 import argparse
-import json
 import multiprocessing
 import time
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from benchmarks.harness import print_row
 from benchmarks.plain_loop import plain_epochs
 from raysearch.features.frames import Frames
 from raysearch.networks.encoder import Predictor
@@ -121,8 +121,7 @@ def epochs_per_second(loop: Any, sizes: list[Size], trials: int, device: str, se
 
 
 def report(work: str, baseline: float, our_rate: float, target: float) -> None:
-    row = {"work": work, "baseline": round(baseline, 2), "ours": round(our_rate, 2), "unit": "epochs/s"}
-    print(json.dumps(row | {"ratio": round(our_rate / baseline, 2), "target": target}), flush=True)
+    print_row(work, baseline=baseline, ours=our_rate, unit="epochs/s", ratio=our_rate / baseline, target=target)
 
 
 def main() -> None:

@@ -42,11 +42,6 @@ class Perturbation:
         if not valid:
             raise RaysearchError(f"The perturbation '{self.kind}' takes {meaning}; got {self.amount}.")
 
-    @property
-    def is_random(self) -> bool:
-        """Whether the seed matters, so that repeats tell something."""
-        return self.kind in ("drop_block", "drop_scattered", "noise")
-
     def apply(self, waveform: Waveform, seed: int) -> Waveform:
         """A new waveform of at least one sample."""
         random = np.random.default_rng(seed)

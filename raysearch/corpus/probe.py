@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import chain
@@ -16,9 +16,6 @@ from raysearch.audio.decode import MAX_CLIP_SECONDS, AudioError, UnreachableErro
 from raysearch.audio.waveform import SAMPLE_RATE
 from raysearch.corpus.listing import Entry
 from raysearch.errors import RaysearchError
-
-MapFiles = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
-"""Like `map`, in order. The function and the items pickle, and each item is a batch of files."""
 
 Segment = tuple[str, float | None, float | None]
 """(uri, start_s, end_s)."""
@@ -34,15 +31,6 @@ class Probe(NamedTuple):
     seconds: float = 0.0
     sound: str = ""
     problem: str = ""
-
-
-def map_in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
-    """Hashing, decoding and waiting for a store all release the interpreter's lock."""
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
-    try:
-        yield from pool.map(function, items)
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def hash_files(files: Sequence[str]) -> list[Probe]:
@@ -73,10 +61,9 @@ def decode_clips(clips: Sequence[tuple[str, Segment]]) -> list[Probe]:
     return probes
 
 
-def probe_entries(entries: Sequence[Entry], cache: Path | None, map_files: MapFiles) -> list[Probe]:
-    """Only this process touches `cache`, so `map_files` may run on machines that do not share its disk."""
+def probe_entries(entries: Sequence[Entry], cache: Path | None) -> list[Probe]:
     files = list(dict.fromkeys(entry.uri for entry in entries))
-    hashed = dict(zip(files, chain.from_iterable(_in_batches(map_files, hash_files, files)), strict=True))
+    hashed = dict(zip(files, chain.from_iterable(_in_batches(hash_files, files)), strict=True))
     digests = [clip_digest(hashed[entry.uri].digest, entry) for entry in entries]
     segments = {
         digest: (entry.uri, entry.start_s, entry.end_s)
@@ -89,7 +76,7 @@ def probe_entries(entries: Sequence[Entry], cache: Path | None, map_files: MapFi
             known = {row[0]: Probe(*row) for row in rows if row}
             unknown = [(digest, segment) for digest, segment in segments.items() if digest not in known]
             fresh: list[Probe] = []
-            for batch in _in_batches(map_files, decode_clips, unknown):
+            for batch in _in_batches(decode_clips, unknown):
                 fresh += batch
                 with store:  # One transaction a batch: an interrupted run keeps what it has learnt.
                     store.executemany("REPLACE INTO probes VALUES (?, ?, ?, ?)", [p for p in batch if p.digest])
@@ -99,11 +86,13 @@ def probe_entries(entries: Sequence[Entry], cache: Path | None, map_files: MapFi
     return [known[digest] if digest else hashed[entry.uri] for digest, entry in zip(digests, entries, strict=True)]
 
 
-def _in_batches(
-    map_files: MapFiles, function: Callable[[Sequence[Any]], list[Probe]], items: Sequence[Any]
-) -> Iterable[list[Probe]]:
-    batches = [items[at : at + BATCH_FILES] for at in range(0, len(items), BATCH_FILES)]
-    return map_files(function, batches) if batches else []
+def _in_batches(function: Callable[[Sequence[Any]], list[Probe]], items: Sequence[Any]) -> Iterator[list[Probe]]:
+    """On threads: hashing, decoding and waiting for a store all release the interpreter's lock."""
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+    try:
+        yield from pool.map(function, [items[at : at + BATCH_FILES] for at in range(0, len(items), BATCH_FILES)])
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _open_cache(cache: Path | None) -> sqlite3.Connection:

@@ -20,7 +20,7 @@ from raysearch.corpus.listing import WITHHELD, Entry, Listing, some, split_named
 from raysearch.corpus.locate import likely_cause
 from raysearch.corpus.numbers import to_text
 from raysearch.corpus.options import CorpusOptions
-from raysearch.corpus.probe import MapFiles, Probe, map_in_threads, probe_entries
+from raysearch.corpus.probe import Probe, probe_entries
 from raysearch.corpus.recipes import compare
 from raysearch.corpus.sheets import TABLE_SUFFIXES, suffix
 from raysearch.corpus.table import list_table
@@ -40,7 +40,6 @@ def read_corpus(
     cache: Path | None = None,
     strict: bool = True,
     for_training: bool = True,
-    map_files: MapFiles = map_in_threads,
 ) -> Corpus:
     """Reads a table or a folder, local or at a URI.
 
@@ -51,7 +50,7 @@ def read_corpus(
     listing.strict = strict
     _name_entries(listing.entries)
     _apply_options(listing)
-    probes = _probe(listing, cache, map_files)
+    probes = _probe(listing, cache)
 
     given = read_given_splits(listing)
     deciding = [entry for entry in listing.entries if entry.split != "test" or not for_training]
@@ -86,11 +85,11 @@ def list_audio(inputs: Sequence[str | Path], options: CorpusOptions | None = Non
     return [_clip(entry) for entry in entries]
 
 
-def read_unlabelled(data: str | Path, cache: Path | None = None, map_files: MapFiles = map_in_threads) -> list[Clip]:
+def read_unlabelled(data: str | Path, cache: Path | None = None) -> list[Clip]:
     """The usable clips of a folder or table, with digests and durations but no labels. Logs those it skips."""
     listing = Listing(CorpusOptions(), entries=_list_unlabelled(str(data), CorpusOptions()))
     _name_entries(listing.entries)
-    probes = _probe(listing, cache, map_files)
+    probes = _probe(listing, cache)
     if listing.skipped:
         _log.warning("Skipped unlabelled audio: %s", some(f"{item.path} ({item.reason})" for item in listing.skipped))
     for entry in listing.entries:
@@ -179,10 +178,10 @@ def _apply_options(listing: Listing) -> None:
         entry.speaker = "" if entry.speaker == WITHHELD else unicodedata.normalize("NFKC", entry.speaker).strip()
 
 
-def _probe(listing: Listing, cache: Path | None, map_files: MapFiles) -> dict[str, Probe]:
+def _probe(listing: Listing, cache: Path | None) -> dict[str, Probe]:
     """Leaves only the usable entries in `listing`, and returns their probes by id."""
     entries, listing.entries = listing.entries, []
-    probes = dict(zip((entry.id for entry in entries), probe_entries(entries, cache, map_files), strict=True))
+    probes = dict(zip((entry.id for entry in entries), probe_entries(entries, cache), strict=True))
     for entry in entries:
         if problem := probes[entry.id].problem:
             listing.skip(entry, problem)

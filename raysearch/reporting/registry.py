@@ -20,7 +20,7 @@ _PACKAGE = Path(__file__).parents[1]
 _SCRIPT = Path(__file__).with_name("served_model.py")
 _PREDICTION_NEEDS = (
     *("mlflow", "numpy", "scipy", "pandas", "pyarrow", "pydantic", "pyyaml", "safetensors", "soundfile", "av", "soxr"),
-    *("torch", "torchaudio", "torchvision", "timm", "librosa", "scikit-learn", "transformers"),
+    *("torch", "torchaudio", "torchvision", "timm", "scikit-learn", "transformers"),
 )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from raysearch.cluster.session import connect
 from raysearch.reporting.records import Results
 from raysearch.reporting.tracker import Tracker
+from raysearch.search.journal import read_trials
 from raysearch.search.study import Study
 from raysearch.shards.prepare import prepare
 from raysearch.sweeps.clock import Clock
@@ -43,6 +44,8 @@ def run_sweep(
         progress = stack.enter_context(Progress(request.name, clock, watcher))
         progress.stage("corpus")
         inputs = read_inputs(request, store)
+        if _failed_outright(store):  # Nothing is lost, and the user may have mended a space or a family since.
+            shutil.rmtree(store.folder)
         settings = store.settings() if store.has_begun else None
         if settings:
             check_same_sweep(settings, inputs)
@@ -79,6 +82,10 @@ def run_sweep(
         if storage:
             storage.drop_checkpoints()
         return _with_note(results, tracker.close(MLFLOW_TIMEOUT_S))
+
+
+def _failed_outright(store: Store) -> bool:
+    return store.status().state == "failed" and all(trial.score is None for trial in read_trials(store.folder))
 
 
 def _after_search(sweep: Sweep, studies: list[Study]) -> Results:

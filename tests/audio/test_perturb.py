@@ -52,7 +52,7 @@ def test_the_telephone_passes_only_its_band(hertz, gain):
 def test_only_the_seed_of_a_random_kind_changes_the_result(perturbation):
     first = perturbation.apply(RAMP, 1)
     assert np.array_equal(first, perturbation.apply(RAMP, 1))
-    assert np.array_equal(first, perturbation.apply(RAMP, 2)) != perturbation.is_random
+    assert np.array_equal(first, perturbation.apply(RAMP, 2)) != (perturbation.kind.startswith(("drop", "noise")))
 
 
 @pytest.mark.parametrize("perturbation", EVERY_KIND, ids=lambda each: each.kind)

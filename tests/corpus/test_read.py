@@ -1,10 +1,11 @@
-import pickle
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
 import soundfile
 
+from raysearch.corpus import probe
 from raysearch.corpus.options import CorpusOptions
 from raysearch.corpus.read import list_audio, read_corpus, read_unlabelled
 from raysearch.corpus.synthetic import write_synthetic_corpus
@@ -85,16 +86,9 @@ def test_a_silent_clip_is_kept_with_a_warning(tmp_path, rows, table):
 
 
 def test_the_cache_spares_decoding_until_a_file_changes(tmp_path, rows, table, record):
-    decoded = []
-
-    def map_elsewhere(function, batches):
-        function, batches = pickle.loads(pickle.dumps((function, batches)))
-        decoded.extend(clip for batch in batches for clip in batch if function.__name__ == "decode_clips")
-        return map(function, batches)
-
     def read():
-        decoded.clear()
-        return read_corpus(table(rows), cache=tmp_path / "cache", map_files=map_elsewhere).clips, len(decoded)
+        with mock.patch.object(probe, "load", wraps=probe.load) as decoding:
+            return read_corpus(table(rows), cache=tmp_path / "cache").clips, len(decoding.call_args_list)
 
     first, count = read()
     assert (count, read()) == (30, (first, 0))

@@ -61,9 +61,11 @@ def test_each_kind_of_failure_is_recorded_and_the_sweep_goes_on(search, toy_spac
     assert max(searched, key=lambda trial: trial.config["model"]["quality"]).state == "complete"
 
 
-def test_if_every_trial_fails_the_error_gives_the_cause(search, toy_space):
+def test_if_every_trial_fails_the_error_gives_the_cause_and_the_mended_space_starts_afresh(search, toy_space):
     with pytest.raises(raysearch.RaysearchError, match=r"No trial gave a model.*a fault in the family"):
         search("hopeless", toy_space(mode="raise", quality=[0.1, 0.2]), trials=2)
+    _, trials = search("hopeless", toy_space(mode="fine", quality=[0.1, 0.2]), trials=2)
+    assert [trial.state for trial in trials] == ["complete"] * 2
 
 
 def test_a_full_disk_stops_the_search_and_the_same_call_resumes_it(search, toy_space):
