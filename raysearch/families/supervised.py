@@ -21,6 +21,7 @@ from raysearch.training.scoring import Scorer, attention_map
 from raysearch.training.supervised import Trainer, seed_torch
 
 Config = TypeVar("Config", bound=SupervisedSettings)
+_CENTRING_CLIPS = 2000
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,8 @@ class SupervisedFamily(Family[Config]):
             if not finished and context.checkpoint is not None and context.checkpoint.due():
                 context.checkpoint.save(_progress(trainer, best))
             snapshot = partial(self._model, config, task, best.weights, context.device)
+            if finished and dev is None and task.is_regression:
+                best.weights["target_mean"] += _mean_residual(snapshot(), train)
             yield Step(trainer.epochs, best.score, snapshot, {"epochs": best.epoch}, curves)
 
     def _model(self, config: Config, task: Task, weights: Mapping[str, Tensor], device: str) -> Model:
@@ -122,6 +125,13 @@ class SupervisedFamily(Family[Config]):
         except RuntimeError as error:
             raise RaysearchError(f"The model's weights do not fit its settings. {error}") from error
         return NetworkModel(network.to(device), config.features.front_end, task)
+
+
+def _mean_residual(model: Model, train: Labelled) -> float:
+    """A correlation is blind to an offset, so the epoch that the search chose may have one, and each refit its own."""
+    clips = np.arange(0, len(train.targets), -(-len(train.targets) // _CENTRING_CLIPS))
+    outputs = model.predict({front_end: frames.take(clips) for front_end, frames in train.features.items()})
+    return float(train.targets[clips].mean() - outputs.mean())
 
 
 def _arrays(tensors: Mapping[str, Tensor]) -> dict[str, NDArray[Any]]:

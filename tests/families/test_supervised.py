@@ -128,6 +128,14 @@ def test_regression_predicts_in_the_labels_units():
     assert np.abs(predictions(step)[:, 0] - dev.targets).mean() < 40
 
 
+def test_a_regression_refit_is_centred_on_its_training_clips_however_early_it_stops():
+    task = Task("regression")
+    train = replace(TRAIN, targets=100 + 10 * TRAIN.targets)
+    context = Context(task, scorer("spearman", task), chosen={"epochs": 1})
+    model = fit(train=train, dev=None, context=context)[-1].snapshot()
+    assert model.predict(train.features).mean() == pytest.approx(train.targets.mean(), abs=1e-3)
+
+
 def test_balanced_weights_remove_the_pull_of_the_larger_class():
     alike = Labelled({FRONT_END: Frames.of([np.zeros((4, 8), np.float32)] * 40)}, 1.0 * (np.arange(40) < 5))
 
