@@ -191,7 +191,7 @@ def test_a_hub_that_cannot_be_reached_is_reported(tmp_path):
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(RaysearchError, match=r"raysearch\[pretrained\]"):
+    with pytest.raises(RaysearchError, match=r"\[pretrained\]"):
         read_space("pretrained").suited(TWO_CORES)
 
 

@@ -61,7 +61,7 @@ def probed(*segments):
     entries = [Entry(path.name, str(path), None, start, end) for path, start, end in segments]
     return [
         Clip(entry.path, entry.path, entry.uri, entry.start_s, entry.end_s, probe.digest, probe.seconds)
-        for entry, probe in zip(entries, probe_entries(entries, None, map), strict=True)
+        for entry, probe in zip(entries, probe_entries(entries, None), strict=True)
     ]
 
 
