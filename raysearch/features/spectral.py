@@ -117,7 +117,7 @@ def _check_framing(window_ms: float, hop_ms: float) -> None:
 
 def _transform(signals: Signals, window: int, hop: int, size: int, taper: Taper) -> Spectrogram:
     lengths = np.array([1 + len(waveform) // hop for waveform in signals.waveforms], dtype=np.int64)
-    weights = (torch.hann_window if taper == "hann" else torch.hamming_window)(window).numpy()
+    weights = _window(taper, window)
     power = np.empty((lengths.sum(), size // 2 + 1), dtype=np.float32)
     # Where the window lies among the zeros changes only the phase, so it goes first and they are written once.
     block = np.zeros((min(_BLOCK_SAMPLES // size, lengths.max(initial=1)), size), dtype=np.float32)
@@ -134,6 +134,11 @@ def _transform(signals: Signals, window: int, hop: int, size: int, taper: Taper)
             np.square(rows, out=rows)
             done += count
     return Spectrogram(torch.from_numpy(power), lengths)
+
+
+@cache
+def _window(taper: Taper, samples: int) -> NDArray[np.float32]:
+    return (torch.hann_window if taper == "hann" else torch.hamming_window)(samples).numpy()
 
 
 @cache

@@ -98,6 +98,7 @@ def _report(error: Exception) -> None:
 
 
 def main() -> None:
+    os.nice(19)  # Below Ray's workers, or loading MLflow would hold up the first trials.
     workdir, folder = map(Path, sys.argv[1:])
     sweep = SweepRecord.model_validate_json(sys.stdin.buffer.readline().partition(b" ")[2])
     writer = _Writer(workdir, sweep, folder)

@@ -13,10 +13,10 @@ from optuna.trial import TrialState
 from raysearch.evaluation.metrics import sign
 from raysearch.reporting.records import TrialRecord
 from raysearch.search.journal import RECORD
+from raysearch.search.trial import REDUCTION_FACTOR
 from raysearch.spaces.parameters import Choice, Range
 from raysearch.spaces.space import Space, config_document
 
-REDUCTION_FACTOR = 3
 _RANDOM_START = 8
 _REPEATS_BEFORE_RANDOM = 3
 _REPEATS_BEFORE_EXHAUSTED = 300

@@ -14,7 +14,9 @@ from ray import tune
 from raysearch.families.base import ModelState, Step, Variant
 from raysearch.reporting.records import TrialState
 from raysearch.search.fit import Fit, Workbench
-from raysearch.search.study import REDUCTION_FACTOR
+
+REDUCTION_FACTOR = 3
+"""Each rung of the pruner lies this many times further on, and one trial in this many passes it."""
 
 
 @dataclass
