@@ -7,6 +7,12 @@ from pathlib import Path
 import pytest
 
 
+def pytest_configure(config):
+    # Two processes that fill one numba cache at once can leave it crashing librosa (numba/numba#10128).
+    worker = os.environ.get("PYTEST_XDIST_WORKER", "main")
+    os.environ["NUMBA_CACHE_DIR"] = str(config.cache.mkdir(f"numba-{worker}"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder that holds the real corpora (`data/`) and the awkward files (`inputs/`)."""
