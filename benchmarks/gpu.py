@@ -17,11 +17,11 @@ from torch import Tensor, nn
 from benchmarks.harness import print_row
 from benchmarks.plain_loop import plain_epochs
 from raysearch.features.frames import Frames
-from raysearch.networks.encoder import Predictor
+from raysearch.networks.encoder import SupervisedNetwork
 from raysearch.networks.residual import resnest
 from raysearch.networks.transformer import Transformer
 from raysearch.training.scoring import Scorer
-from raysearch.training.supervised import Recipe, Trainer
+from raysearch.training.supervised import Regimen, Trainer
 
 TRAIN_CLIPS, DEV_CLIPS, WIDTH, CLASSES, LEARNING_RATE = 273, 91, 36, 5, 5e-5
 WARM_UP_EPOCHS = 3  # the second one captures the last of the graphs
@@ -80,9 +80,9 @@ def ours(size: Size, device: str) -> Iterator[object]:
         if layers
         else resnest(50, 64, radix=2, cardinality=1)
     )
-    network = Predictor(encoder, WIDTH, CLASSES, frames, "none")
+    network = SupervisedNetwork(encoder, WIDTH, CLASSES, frames, "none")
     train, targets = Frames.of(list(train_x.numpy())), train_y.double().numpy()
-    trainer = Trainer(network, train, targets, CLASSES, Recipe(LEARNING_RATE), device)
+    trainer = Trainer(network, train, targets, CLASSES, Regimen(LEARNING_RATE), device)
     scorer = Scorer(network, Frames.of(list(dev_x.numpy())), capture=True)
     while True:
         trainer.train_epoch()

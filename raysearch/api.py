@@ -96,10 +96,11 @@ def robustness(
 def report(name: str, *, workdir: Location | None = None, output: Location | None = None) -> Path:
     """Writes a sweep's report as one HTML file, and returns its path."""
     from raysearch.reporting.report import write_report
+    from raysearch.reporting.tables import REPORT_FILE
     from raysearch.search.journal import read_trials
 
     store = open_sweep(name, workdir)
-    path = Path(output) if output else store.folder / "report.html"
+    path = Path(output) if output else store.folder / REPORT_FILE
     write_report(store.results(), read_trials(store.folder), store.folder, path)
     return path
 
@@ -117,13 +118,10 @@ def load(
         return Predictor(Path(source), device)
     store = open_sweep(source, workdir)
     store.settings().import_families()
-    rows = {row.name: row for row in store.results().models}
+    rows = {row.name: row for row in store.results_with_models().models}
     if model and model not in rows:
         raise RaysearchError(f"The sweep '{source}' has no model '{model}'. {suggest(model, rows)}")
-    bundle = rows[model or next(iter(rows))].bundle
-    if not bundle:
-        raise RaysearchError(f"'{source}' has no models yet. Run its command again without --search-only.")
-    return Predictor(store.folder / bundle, device)
+    return Predictor(store.folder / str(rows[model or next(iter(rows))].bundle), device)
 
 
 def evaluate(

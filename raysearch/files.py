@@ -1,4 +1,4 @@
-"""Safe file names, and writes that leave the old file or the new one, never half of one."""
+"""Safe file names, digests, and writes that leave the old file or the new one, never half of one."""
 
 import hashlib
 import os
@@ -13,6 +13,11 @@ def file_name(name: str) -> str:
     readable = name.replace("/", "-").replace("#", ".")
     safe = re.sub(r"[^A-Za-z0-9_.+-]+|^\.", "-", readable)[:80]
     return safe if safe == readable else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

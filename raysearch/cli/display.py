@@ -10,7 +10,6 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import yaml
 from rich import box
 from rich.console import Console, Group
 from rich.live import Live
@@ -20,8 +19,9 @@ from rich.text import Text
 from raysearch.api import workdir_path
 from raysearch.evaluation.scores import Scores
 from raysearch.reporting.records import MAIN_FOLD, Results, TrialRecord
+from raysearch.reporting.tables import REPORT_FILE, as_yaml
 from raysearch.sweeps.progress import Watcher
-from raysearch.sweeps.store import Status
+from raysearch.sweeps.store import Status, Store
 
 _PLAIN_LINE_EVERY_S = 15.0
 _LISTED = 20
@@ -98,7 +98,7 @@ def print_configurations(results: Results) -> None:
     for row in results.models:
         if row.kind == "space":
             chosen = "".join(f", {key} {value}" for key, value in row.chosen.items())
-            print(f"\n# {row.name}: trial {row.trial}{chosen}\n{yaml.safe_dump(row.config, sort_keys=False)}", end="")
+            print(f"\n# {row.name}: trial {row.trial}{chosen}\n{as_yaml(row.config or {})}", end="")
         else:
             print(f"\n# {row.name}: " + " + ".join(f"{weight:g} × {name}" for name, weight in row.members.items()))
 
@@ -108,7 +108,7 @@ def print_next_steps(results: Results, workdir: Path | None) -> None:
     print(f"\nOpen MLflow:     raysearch ui{where}\nConfigurations:  raysearch best {name}{where}")
     if results.winner.bundle:
         print(f"Predict:         raysearch predict {name} FILES...{where}")
-        print(f"Report:          {workdir_path(workdir) / 'sweeps' / name / 'report.html'}")
+        print(f"Report:          {Store(workdir_path(workdir), name).folder / REPORT_FILE}")
 
 
 def print_robustness(results: Results) -> None:

@@ -17,7 +17,6 @@ Files = Annotated[list[str], typer.Argument(help="Audio files, folders or tables
 def predict(source: o.Source, files: Files, model: o.Model = None, workdir: o.Workdir = None) -> None:
     """Print a CSV of path, prediction and probabilities. A clip that cannot be read is named, and the exit is 1."""
     from raysearch.corpus.read import list_audio
-    from raysearch.models.predictor import probability_columns
     from raysearch.reporting.spreadsheet import write_csv
 
     clips, unreadable = list_audio(files), list[Exception]()
@@ -25,7 +24,7 @@ def predict(source: o.Source, files: Files, model: o.Model = None, workdir: o.Wo
     predictions = predictor.predict(clips, on_unreadable=unreadable.append)
     if predictions:
         rows = ([made.path, made.prediction, *(made.probabilities or {}).values()] for made in predictions)
-        write_csv(sys.stdout, ["path", "prediction", *probability_columns(predictor.task)], rows)
+        write_csv(sys.stdout, ["path", "prediction", *predictor.task.probability_columns], rows)
     if unreadable:
         sys.exit("\n".join(f"Error: {error}" for error in unreadable))
 

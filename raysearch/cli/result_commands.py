@@ -20,10 +20,11 @@ def best(
     from raysearch.cli.display import print_configurations, print_json, print_leaderboard
     from raysearch.reporting.records import Results
     from raysearch.reporting.summary import summarise
+    from raysearch.sweeps.store import RESULTS
 
     if cluster or address:
         with remote(cluster, address) as there:
-            results = Results.model_validate_json(there.read(name, "results.json"))
+            results = Results.model_validate_json(there.read(name, RESULTS))
     else:
         results = api.open_sweep(name, workdir).results()
     if json:

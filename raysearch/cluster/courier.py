@@ -15,9 +15,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
-from raysearch.cluster.depot import file_digest, files_under, inside
+from raysearch.cluster.depot import files_under, inside
 from raysearch.cluster.jobs import Jobs
 from raysearch.errors import RaysearchError
+from raysearch.files import file_digest
 
 # Ray takes 100 MB in a request and holds it in memory, for ten minutes at most, until a job stores it.
 PARCEL_BYTES = 16 << 20

@@ -4,7 +4,6 @@ A call is a zip file in Ray's package store: `call.json`, and any files under th
 file in Ray's log folder, from which the dashboard streams it: `answer.json`, and any files under `files/`.
 """
 
-import hashlib
 import io
 import json
 import os
@@ -18,13 +17,9 @@ from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from raysearch.errors import RaysearchError
+from raysearch.files import file_digest
 
 _ANSWER_LIFE_S = 3600
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def inside(folder: Path, relative: str) -> Path:

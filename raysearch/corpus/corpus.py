@@ -50,6 +50,10 @@ class Skipped:
     path: str
     reason: str
 
+    @property
+    def note(self) -> str:
+        return f"Skipped {self.path}: {self.reason}"
+
 
 @dataclass(frozen=True)
 class Corpus:
@@ -82,6 +86,11 @@ class Corpus:
         rows = [(clip.digest, clip.label, clip.speaker, clip.split, clip.fold) for clip in self.clips]
         return hashlib.sha256(json.dumps([self.task.kind, rows]).encode()).hexdigest()[:16]
 
+    @cached_property
+    def columns(self) -> list[str]:
+        """The names of the table's other columns."""
+        return list(dict.fromkeys(name for clip in self.clips for name in clip.columns))
+
     def indices(self, split: Split) -> Indices:
         return np.flatnonzero([clip.split == split for clip in self.clips]).astype(np.int64)
 
@@ -103,7 +112,7 @@ class Corpus:
             "classes_by_split": {split: self._count_classes(clips) for split, clips in by_split.items()},
             "folds": len({clip.fold for clip in self.clips} - {None}),
             "seconds": {"total": round(sum(seconds), 3), **_spread(seconds or [0.0])},
-            "columns": list(dict.fromkeys(name for clip in self.clips for name in clip.columns)),
+            "columns": self.columns,
             "understood": dict(self.understood),
             "fingerprint": self.fingerprint,
             "skipped": [{"path": item.path, "reason": item.reason} for item in self.skipped],

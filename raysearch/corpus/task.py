@@ -27,3 +27,8 @@ class Task:
     @property
     def outputs(self) -> int:
         return 1 if self.is_regression else len(self.classes)
+
+    @property
+    def probability_columns(self) -> list[str]:
+        """What tables of predictions call each class's probability."""
+        return [f"p({name})" for name in self.classes]

@@ -21,8 +21,7 @@ def write_table(corpus: Corpus, path: Path, locate: Callable[[Clip], str]) -> No
 
     The table reads back to the same fingerprint, ids, task and skipped files, whatever the seed and options.
     """
-    others = list(dict.fromkeys(name for clip in corpus.clips for name in clip.columns))
-    task = corpus.task
+    others, task = corpus.columns, corpus.task
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         writer = csv.writer(file)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
-from raysearch.families.autoencoder_model import AutoencoderModel, Extractor, fill, to_arrays
+from raysearch.families.autoencoder_model import AutoencoderModel, Extractor
 from raysearch.families.autoencoder_settings import AutoencoderSettings
 from raysearch.families.back_end import choose_back_end, fit_back_end
 from raysearch.families.base import Context, Family, Hardware, Labelled, Model, ModelState, Resources, Step, Variant
@@ -19,6 +19,7 @@ from raysearch.features.frames import Frames
 from raysearch.features.front_end import FrontEnd
 from raysearch.training.precision import prefers_bf16
 from raysearch.training.reconstruction import Reconstruction, common_range_db
+from raysearch.training.tensors import fill, to_arrays
 
 Settings = TypeVar("Settings", bound=AutoencoderSettings)
 
@@ -68,7 +69,7 @@ class _Run:
         for epoch in range(self._resume() + 1, epochs + 1):
             # Seeded by epoch, so that a resumed run draws the batches of an unbroken one.
             rng = np.random.default_rng([context.seed, epoch])
-            curves = {"train_loss": self.training.run_epoch(rng, self._must_stop)}
+            curves = {"train_loss": self.training.run_epoch(rng, None if context.deadline is None else self._must_stop)}
             is_last = epoch == epochs or self.is_cut
             if self.dev is not None and (is_last or schedule.is_checkpoint(epoch)):
                 curves |= self._score_checkpoint(epoch, self.dev)
@@ -136,7 +137,7 @@ class _Run:
         """The networks as they stand, with a back end that no dev clip has chosen."""
         config, chosen = self.config, self.context.chosen
         name = chosen.get("representation", config.model.representations[0])
-        cost = chosen.get("C", config.back_end.usual_cost)
+        cost = chosen.get("cost", config.back_end.usual_cost)
         return _keep(_with_back_end(config, self.context.task, self.extractor, name, cost, self.train), epoch, None)
 
     def _take_fitting_weights(self, start: ModelState) -> None:
@@ -181,7 +182,7 @@ class _Run:
 
 
 def _keep(model: AutoencoderModel, epoch: int, score: float | None) -> _Best:
-    chosen = {"epochs": epoch, "representation": model.representation, "C": model.back_end.cost}
+    chosen = {"epochs": epoch, "representation": model.representation, "cost": model.back_end.cost}
     return _Best(score, chosen, model.state())
 
 

@@ -1,8 +1,8 @@
 """Trained autoencoders with a back end on one of their representations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from raysearch.families.base import Model, ModelState
 from raysearch.features.front_end import Features, FrontEnd
 from raysearch.networks.autoencoders import AttentionAutoencoder, SequenceAutoencoder
 from raysearch.training.reconstruction import Framing, Windows, represent
+from raysearch.training.tensors import fill, to_arrays
 
 
 @dataclass(frozen=True)
@@ -46,16 +47,6 @@ class Extractor:
             for index, network in enumerate(self.networks)
             for name, tensor in network.state_dict().items()
         }
-
-
-def to_arrays(tensors: Mapping[str, torch.Tensor]) -> dict[str, NDArray[Any]]:
-    """Copies, which further training leaves alone."""
-    return {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
-
-
-def fill(tensors: Mapping[str, torch.Tensor], arrays: Mapping[str, NDArray[Any]]) -> None:
-    for name, tensor in tensors.items():
-        tensor.copy_(torch.tensor(arrays[name]).reshape(tensor.shape))
 
 
 @dataclass(frozen=True)

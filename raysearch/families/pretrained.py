@@ -100,12 +100,12 @@ class PretrainedFamily(VectorFamily[Settings]):
 
 def affordable(situation: Situation) -> list[str]:
     """The encoders, best first, that get through the corpus in their share of the budget."""
-    from raysearch.features.encoders import has_bfloat16
+    from raysearch.devices import has_fast_bf16
 
     hardware, names = situation.hardware, list(LADDER)
     gflops = hardware.gpus * _GPU_GFLOPS
     if not hardware.gpus:
-        gflops = hardware.cpus * (_BFLOAT16_CORE_GFLOPS if has_bfloat16("cpu") else _CORE_GFLOPS)
+        gflops = hardware.cpus * (_BFLOAT16_CORE_GFLOPS if has_fast_bf16("cpu") else _CORE_GFLOPS)
         names = names[names.index(_LARGEST_ON_CPU) :]
     seconds = {name: LADDER[name] * situation.audio_seconds / gflops for name in names}
     if situation.budget_s is None:

@@ -4,10 +4,9 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -16,9 +15,10 @@ from raysearch.errors import RaysearchError
 from raysearch.families.base import Context, Family, Hardware, Labelled, Model, ModelState, Resources, Step
 from raysearch.families.supervised_settings import SupervisedSettings
 from raysearch.features.front_end import Features, FrontEnd
-from raysearch.networks.encoder import Encoder, Predictor
+from raysearch.networks.encoder import Encoder, SupervisedNetwork
 from raysearch.training.scoring import Scorer, attention_map
 from raysearch.training.supervised import Trainer, seed_torch
+from raysearch.training.tensors import to_arrays, to_tensors
 
 Config = TypeVar("Config", bound=SupervisedSettings)
 _CENTRING_CLIPS = 2000
@@ -26,7 +26,7 @@ _CENTRING_CLIPS = 2000
 
 @dataclass(frozen=True)
 class NetworkModel(Model):
-    network: Predictor
+    network: SupervisedNetwork
     front_end: FrontEnd
     task: Task
 
@@ -40,7 +40,7 @@ class NetworkModel(Model):
         return attention_map(self.network, features[self.front_end][0])
 
     def state(self) -> ModelState:
-        return ModelState({"classes": list(self.task.classes)}, _arrays(self.network.state_dict()))
+        return ModelState({"classes": list(self.task.classes)}, to_arrays(self.network.state_dict()))
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ class SupervisedFamily(Family[Config]):
     @abstractmethod
     def encoder(self, config: Config) -> Encoder: ...
 
-    def network(self, config: Config, task: Task) -> Predictor:
+    def network(self, config: Config, task: Task) -> SupervisedNetwork:
         features = config.features
-        return Predictor(
+        return SupervisedNetwork(
             self.encoder(config),
             features.dimensions,
             task.outputs,
@@ -78,7 +78,7 @@ class SupervisedFamily(Family[Config]):
         return Resources(gpus=self.gpu_share if hardware.gpus else 0)
 
     def restore(self, config: Config, task: Task, state: ModelState, device: str = "cpu") -> Model:
-        return self._model(config, task, _tensors(state.arrays), device)
+        return self._model(config, task, to_tensors(state.arrays), device)
 
     def fit(self, config: Config, train: Labelled, dev: Labelled | None, context: Context) -> Iterator[Step]:
         task, training, front_end = context.task, config.training, config.features.front_end
@@ -88,7 +88,7 @@ class SupervisedFamily(Family[Config]):
             _transfer(context.warm_start, network, task)
         classes = None if task.is_regression else task.outputs
         trainer = Trainer(
-            network, train.features[front_end], train.targets, classes, training.recipe, context.device, context.seed
+            network, train.features[front_end], train.targets, classes, training.regimen, context.device, context.seed
         )
         scorer = None if dev is None else Scorer(trainer.result, dev.features[front_end], capture=True)
         last_epoch = training.max_epochs if dev is not None else context.chosen.get("epochs", training.max_epochs)
@@ -134,30 +134,21 @@ def _mean_residual(model: Model, train: Labelled) -> float:
     return float(train.targets[clips].mean() - outputs.mean())
 
 
-def _arrays(tensors: Mapping[str, Tensor]) -> dict[str, NDArray[Any]]:
-    """Copies in C order, which safetensors assumes and channels-last weights are not in."""
-    return {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
-
-
-def _tensors(arrays: Mapping[str, NDArray[Any]]) -> dict[str, Tensor]:
-    return {name: torch.tensor(array) for name, array in arrays.items()}
-
-
 def _progress(trainer: Trainer, best: _Best) -> ModelState:
     tensors = trainer.state() | {f"best.{name}": tensor for name, tensor in best.weights.items()}
-    return ModelState({"epochs": trainer.epochs, "best": [best.epoch, best.merit, best.score]}, _arrays(tensors))
+    return ModelState({"epochs": trainer.epochs, "best": [best.epoch, best.merit, best.score]}, to_arrays(tensors))
 
 
 def _resume(saved: ModelState, trainer: Trainer) -> _Best:
-    tensors = _tensors(saved.arrays)
-    trainer.resume(tensors, saved.facts["epochs"])
+    trainer.resume(saved.arrays, saved.facts["epochs"])
     epoch, merit, score = saved.facts["best"]
-    return _Best(epoch, merit, score, {name: tensors[f"best.{name}"] for name in trainer.result.state_dict()})
+    weights = {name: saved.arrays[f"best.{name}"] for name in trainer.result.state_dict()}
+    return _Best(epoch, merit, score, to_tensors(weights))
 
 
-def _transfer(source: ModelState, network: Predictor, task: Task) -> None:
+def _transfer(source: ModelState, network: SupervisedNetwork, task: Task) -> None:
     """Takes every encoder weight that fits, and the head's rows for the classes that both tasks name."""
-    theirs, ours = _tensors(source.arrays), network.state_dict()
+    theirs, ours = to_tensors(source.arrays), network.state_dict()
     fitting = {name for name in ours if name in theirs and theirs[name].shape == ours[name].shape}
     encoder = {name for name in fitting if name.startswith("encoder.")}
     if not encoder:

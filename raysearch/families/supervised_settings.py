@@ -10,7 +10,7 @@ from raysearch.features.padded import Padded
 from raysearch.features.spectral import MAX_BANDS, MAX_WINDOW_MS, LogMel, Mfcc
 from raysearch.networks.encoder import Scaling
 from raysearch.training.augment import Augmentation
-from raysearch.training.supervised import Recipe, Schedule
+from raysearch.training.supervised import Regimen, Schedule
 
 
 class FeatureSettings(Section):
@@ -56,8 +56,8 @@ class TrainingSettings(Section):
     precision: Literal["auto", "float32"] = "auto"
 
     @property
-    def recipe(self) -> Recipe:
-        return Recipe(
+    def regimen(self) -> Regimen:
+        return Regimen(
             learning_rate=self.learning_rate,
             weight_decay=self.weight_decay,
             beta2=self.beta2,

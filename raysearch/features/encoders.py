@@ -12,19 +12,13 @@ import torch
 from numpy.typing import NDArray
 
 from raysearch.audio.waveform import SAMPLE_RATE, Waveform
+from raysearch.devices import has_fast_bf16
 from raysearch.errors import RaysearchError
 from raysearch.features.weights import SETTINGS_FILES, read_settings, require_extra
 
 WINDOW_S = 20
 _SHORTEST_SAMPLES = SAMPLE_RATE // 10
 _WHISPER_FFT, _WHISPER_HOP = 400, 160
-
-
-def has_bfloat16(device: str) -> bool:
-    """Whether the device multiplies in it natively. Emulated, it is slower than float32."""
-    if device.startswith("cuda"):
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def load_network(folder: Path) -> Any:
@@ -75,7 +69,7 @@ class Encoder:
         self.device = torch.device(device)
         self.is_whisper = self.network.config.model_type == "whisper"
         self.window = WINDOW_S * SAMPLE_RATE
-        self.in_bfloat16 = has_bfloat16(device)
+        self.in_bfloat16 = has_fast_bf16(device)
         if self.is_whisper:
             from transformers.audio_utils import mel_filter_bank
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from raysearch.errors import RaysearchError
+from raysearch.files import file_digest
 
 MODEL_TYPES = ("whisper", "wav2vec2", "hubert", "wavlm", "data2vec-audio")
 SETTINGS_FILES = ("config.json", "preprocessor_config.json")
@@ -104,5 +105,4 @@ def _digest(folder: Path) -> str:
 
 @cache
 def _file_digest(path: Path, size: int, changed_ns: int) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+    return bytes.fromhex(file_digest(path))

@@ -32,7 +32,7 @@ def score_corpus(
     """The scores on another corpus, and a note on each thing that they leave out."""
     corpus = read_for_task(data, predictor.task, options)
     clips = np.flatnonzero(~np.isnan(corpus.targets))
-    notes = [f"Skipped {skipped.path}: {skipped.reason}" for skipped in corpus.skipped]
+    notes = [skipped.note for skipped in corpus.skipped]
     if len(clips) < len(corpus):
         notes.append(f"{len(corpus) - len(clips)} clips are not scored: their label is missing or new to the model.")
     _, outputs = predictor.outputs([corpus.clips[at] for at in clips.tolist()])

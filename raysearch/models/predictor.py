@@ -86,10 +86,6 @@ def predictions_from(task: Task, paths: Sequence[str], outputs: Outputs) -> list
     ]
 
 
-def probability_columns(task: Task) -> list[str]:
-    return [f"p({name})" for name in task.classes]
-
-
 def in_batches(items: Iterable[Item], seconds: Callable[[Item], float], limit_s: float) -> Iterator[list[Item]]:
     """Runs of items that each hold about `limit_s` of audio, so that memory stays bounded."""
     batch: list[Item] = []

@@ -27,7 +27,7 @@ class Encoder(nn.Module):
         return None
 
 
-class Predictor(nn.Module):
+class SupervisedNetwork(nn.Module):
     """Its state holds the statistics of its training data, so the state alone restores it."""
 
     input_mean: Tensor

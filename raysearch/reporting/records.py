@@ -10,6 +10,11 @@ from raysearch.evaluation.scores import Scores
 MAIN_FOLD = "main"
 """The search that gives the configurations and bundles. Outer folds are `fold-1` and so on."""
 
+WINNER, LATE_FUSION, LATE_FUSION_OF_ALL = RESERVED_ROWS = "winner", "late_fusion", "late_fusion_all"
+"""Leaderboard names that no space may take. With outer folds, `winner` pools each fold's own winner."""
+
+TRIALS_FILE = "trials.jsonl"
+
 TrialState = Literal["complete", "pruned", "diverged", "out_of_memory", "failed", "out_of_time"]
 
 

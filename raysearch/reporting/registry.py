@@ -53,7 +53,7 @@ def register_winner(client: MlflowClient, experiment_name: str, run_id: str, bun
 
 def _signature(task: Task) -> ModelSignature:
     outputs = [ColSpec("double" if task.is_regression else "string", "prediction")]
-    outputs += [ColSpec("double", f"p({name})") for name in task.classes]
+    outputs += [ColSpec("double", column) for column in task.probability_columns]
     return ModelSignature(Schema([ColSpec("binary", "audio")]), Schema(outputs))
 
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from raysearch.files import file_name
+from raysearch.files import file_digest, file_name
 from raysearch.reporting import tables
 from raysearch.reporting.records import MAIN_FOLD, ModelResult, Results, SweepRecord, Table, TrialRecord
 from raysearch.reporting.spreadsheet import write_csv
@@ -45,8 +45,7 @@ class RunView:
         digest = hashlib.sha256(repr(shown).encode())
         for file in [*self.artifacts.values(), *(sorted(self.bundle.rglob("*")) if self.bundle else ())]:
             if isinstance(file, Path) and file.is_file():
-                with file.open("rb") as content:
-                    digest.update(hashlib.file_digest(content, "sha256").digest())
+                digest.update(file_digest(file).encode())
         return digest.hexdigest()[:16]
 
 

@@ -24,10 +24,8 @@ class AudioModel(PythonModel):
             predictions = self._predictor.predict([_audio_file(cell) for cell in model_input["audio"]])
         except RaysearchError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
-        return pd.DataFrame(
-            {"prediction": each.prediction, **{f"p({name})": p for name, p in (each.probabilities or {}).items()}}
-            for each in predictions
-        )
+        rows = [[each.prediction, *(each.probabilities or {}).values()] for each in predictions]
+        return pd.DataFrame(rows, columns=["prediction", *self._predictor.task.probability_columns])
 
 
 def _audio_file(cell: Any) -> bytes:

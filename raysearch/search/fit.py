@@ -6,19 +6,16 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Self
 
-import numpy as np
 import ray
-from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from raysearch.corpus.corpus import Indices
 from raysearch.corpus.task import Targets, Task
 from raysearch.evaluation.metrics import scorer
 from raysearch.families.base import Context, Labelled, Resources, Step
 from raysearch.features.front_end import Features, FrontEnd
 from raysearch.models.composite import Recipe
 from raysearch.search.checkpoint import FileCheckpoint
-
-Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,8 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import BaseJournalBackend
 
 from raysearch.errors import RaysearchError
-from raysearch.reporting.records import TrialRecord
+from raysearch.reporting.records import TRIALS_FILE, TrialRecord
 
-FILE = "trials.jsonl"
 RECORD = "record"
 """The user attribute in which a finished Optuna trial holds its `TrialRecord`."""
 
@@ -46,7 +45,7 @@ class _Journal(BaseJournalBackend):
 
 def open_storage(folder: Path) -> JournalStorage:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    return JournalStorage(_Journal(folder / FILE))
+    return JournalStorage(_Journal(folder / TRIALS_FILE))
 
 
 def read_trials(folder: Path) -> list[TrialRecord]:

@@ -139,8 +139,9 @@ def explain(error: Exception) -> str:
 
 
 def _read_range(setting: Setting, where: str, written: dict[str, Any]) -> Parameter:
-    for name in written.keys() - _RANGE_KEYS:
-        raise RaysearchError(f"{where}: a range has no '{name}'. {suggest(name, _RANGE_KEYS)}")
+    for name in written:
+        if name not in _RANGE_KEYS:
+            raise RaysearchError(f"{where}: a range has no '{name}'. {suggest(name, _RANGE_KEYS)}")
     if "min" not in written or "max" not in written:
         raise RaysearchError(f"{where}: a range needs both min and max.")
     if int not in setting.types and float not in setting.types:

@@ -21,8 +21,6 @@ from raysearch.spaces.constraints import find_valid, repair
 from raysearch.spaces.parameters import Choice, Parameter, Range, Values
 from raysearch.spaces.schema import defaults_of, explain, flatten, nest, read_parameter, settings_of
 
-__all__ = ["Choice", "Range", "Space", "config_document"]
-
 MAX_FRONT_ENDS = 64
 MAX_FEATURE_COMBINATIONS = 20_000
 MAX_TRY_FIRST = 1000

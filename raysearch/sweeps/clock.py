@@ -45,7 +45,7 @@ class Clock:
         return min(self.end - self._closing_s, time.time() + MOST_FOR_ROBUSTNESS * self.budget_s)
 
     def allow_for_later_stages(self) -> None:
-        """A sweep that resumes with its budget spent still needs time to turn its trials into results."""
+        """A `--search-only` run spends the whole budget, and the run that follows it still has to make models."""
         if self.budget_s is not None and self.spent_before_s:
             self.budget_s = max(self.budget_s, self.spent_s + MOST_FOR_FINALISTS * self.budget_s)
 

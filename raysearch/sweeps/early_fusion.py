@@ -19,7 +19,7 @@ from raysearch.sweeps.tasks import Call
 Groups = dict[str, list[Candidate]]
 
 
-class Embeddings:
+class Representations:
     """Representations of some clips, each computed once and held in Ray's object store."""
 
     def __init__(self, sweep: Sweep, clips: Indices) -> None:
@@ -41,8 +41,8 @@ class Embeddings:
 
 def fuse_early(sweep: Sweep, finalists: Sequence[Candidate], known: Indices, deadline: float) -> list[Candidate]:
     """The fusions of one fold's finalists that there is time for. `known` is its train and dev clips."""
-    groups, embeddings = _groups(finalists), Embeddings(sweep, known)
-    batches = (_calls(sweep, name, members, embeddings) for name, members in groups.items())
+    groups, representations = _groups(finalists), Representations(sweep, known)
+    batches = (_calls(sweep, name, members, representations) for name, members in groups.items())
     outputs: dict[str, dict[int, Outputs]] = defaultdict(dict)
     for (name, at), by_cost in sweep.pool.run_until(batches, deadline):
         outputs[name][at] = by_cost
@@ -53,10 +53,12 @@ def fuse_early(sweep: Sweep, finalists: Sequence[Candidate], known: Indices, dea
     ]
 
 
-def back_end_call(sweep: Sweep, fusion: Candidate, weights: Mapping[Candidate, Path], embeddings: Embeddings) -> Call:
-    """Fits a fusion's back end on all the clips of `embeddings`."""
-    vectors = [embeddings.of(member, weights[member]) for member in fusion.members]
-    arguments = sweep.corpus.task, sweep.corpus.targets[embeddings.clips], fusion.chosen["cost"], *vectors
+def back_end_call(
+    sweep: Sweep, fusion: Candidate, weights: Mapping[Candidate, Path], representations: Representations
+) -> Call:
+    """Fits a fusion's back end on all the clips of `representations`."""
+    vectors = [representations.of(member, weights[member]) for member in fusion.members]
+    arguments = sweep.corpus.task, sweep.corpus.targets[representations.clips], fusion.chosen["cost"], *vectors
     return Call(fusion, f"The back end of {fusion.name}", worker_calls.fit_early_back_end, arguments)
 
 
@@ -83,13 +85,17 @@ def _folds_in_common(members: Sequence[Candidate]) -> int:
     return min(len(member.fits) for member in members)
 
 
-def _calls(sweep: Sweep, name: str, members: Sequence[Candidate], embeddings: Embeddings) -> list[Call]:
+def _calls(sweep: Sweep, name: str, members: Sequence[Candidate], representations: Representations) -> list[Call]:
     calls = []
     for at in range(_folds_in_common(members)):
         partition = members[0].fits[at][0]
         # Two fits' representations do not line up, so both sides of a fold come from that fold's own fit.
-        vectors = [embeddings.of(member, member.fits[at][1]) for member in members]
-        split = embeddings.rows(partition.train), sweep.corpus.targets[partition.train], embeddings.rows(partition.dev)
+        vectors = [representations.of(member, member.fits[at][1]) for member in members]
+        split = (
+            representations.rows(partition.train),
+            sweep.corpus.targets[partition.train],
+            representations.rows(partition.dev),
+        )
         arguments = sweep.corpus.task, *split, *vectors
         calls.append(Call((name, at), f"The fusion {name}", worker_calls.fuse_early, arguments))
     return calls

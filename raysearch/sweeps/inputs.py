@@ -18,7 +18,7 @@ from raysearch.models.bundle import MANIFEST, read_bundle
 from raysearch.models.composite import Single, singles
 from raysearch.models.evaluate import read_for_task
 from raysearch.models.state_file import state_bytes
-from raysearch.reporting.records import MAIN_FOLD
+from raysearch.reporting.records import MAIN_FOLD, RESERVED_ROWS
 from raysearch.spaces.read import built_in_spaces, read_space
 from raysearch.spaces.space import Space
 from raysearch.sweeps.grid import DEFAULT_GRID, Grid
@@ -46,13 +46,11 @@ class Inputs:
 
     def identity(self) -> dict[str, Any]:
         """What the trials of a sweep rest on. Built-in spaces go by name, as the sweep keeps its own copy."""
-        request, built_in = self.request, built_in_spaces()
-        typed = (
-            zip(dict.fromkeys(request.spaces), read_spaces(request.spaces, []), strict=True) if request.spaces else ()
-        )
+        request, built_in = self.request, built_in_spaces().keys() & self.request.spaces
+        named = self.spaces if request.spaces else []
         return {
             "the corpus": [self.corpus.fingerprint, self.corpus.task.positive],
-            "a space": {space.name: None if given in built_in else space.document() for given, space in typed},
+            "a space": {space.name: None if space.name in built_in else space.document() for space in named},
             "--skip-space": sorted(set(request.skip_spaces)),
             "--metric": self.metric,
             "--seed": request.seed,
@@ -68,9 +66,10 @@ def read_inputs(request: SweepRequest, store: Store) -> Inputs:
     corpus = read_corpus(request.data, request.corpus, request.seed, store.cache)
     metric = request.metric or default_metric(corpus.task)
     check_metric(metric, corpus.task)
-    columns = ["speaker", *corpus.summary()["columns"]]
-    for column in set(request.breakdown) - set(columns):
-        raise RaysearchError(f"--breakdown: the corpus has no column '{column}'. {suggest(column, columns)}")
+    columns = ["speaker", *corpus.columns]
+    for column in request.breakdown:
+        if column not in columns:
+            raise RaysearchError(f"--breakdown: the corpus has no column '{column}'. {suggest(column, columns)}")
     return Inputs(
         request=request,
         spaces=spaces,
@@ -90,12 +89,14 @@ def read_spaces(named: Sequence[str], skipped: Sequence[str]) -> list[Space]:
     spaces = [read_space(name) for name in wanted if name not in skipped]
     names = [space.name for space in spaces]
     files = [file_name(name) for name in names]
-    for name in set(skipped) - {*wanted, *names, *BUILT_IN}:
-        raise RaysearchError(f"--skip-space: there is no space '{name}' to skip. {suggest(name, wanted)}")
-    for name in {name for name in names if files.count(file_name(name)) > 1}:
-        raise RaysearchError(f"Two spaces are called '{name}'. A space takes its file's name: rename one.")
-    for name in {name for name in names if name in ("winner", "late_fusion", "late_fusion_all")}:
-        raise RaysearchError(f"A space cannot be called '{name}': the leaderboard uses that name. Rename its file.")
+    for name in skipped:
+        if name not in {*wanted, *names, *BUILT_IN}:
+            raise RaysearchError(f"--skip-space: there is no space '{name}' to skip. {suggest(name, wanted)}")
+    for name in names:
+        if files.count(file_name(name)) > 1:
+            raise RaysearchError(f"Two spaces are called '{name}'. A space takes its file's name: rename one.")
+        if name in RESERVED_ROWS:
+            raise RaysearchError(f"A space cannot be called '{name}': the leaderboard uses that name. Rename its file.")
     spaces = [space for space in spaces if space.name not in skipped]
     if not spaces:
         raise RaysearchError("--skip-space leaves no space to search.")

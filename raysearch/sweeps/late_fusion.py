@@ -6,6 +6,7 @@ import numpy as np
 
 from raysearch.corpus.corpus import Indices
 from raysearch.models.ensemble import combine, cross_fitted_weights, select
+from raysearch.reporting.records import LATE_FUSION, LATE_FUSION_OF_ALL
 from raysearch.sweeps.candidates import Candidate, best_evidenced, calibrated, weakest_evidence
 from raysearch.sweeps.state import Sweep
 
@@ -13,9 +14,9 @@ from raysearch.sweeps.state import Sweep
 def fuse_late(sweep: Sweep, candidates: Sequence[Candidate], dev: Indices) -> list[Candidate]:
     """One fusion of the candidates with the strongest evidence and, if there are others, one of everything."""
     strongest = best_evidenced(candidates)
-    fusions = [_fuse(sweep, "late_fusion", strongest, strongest[0].clips, dev)]
+    fusions = [_fuse(sweep, LATE_FUSION, strongest, strongest[0].clips, dev)]
     if len(candidates) > len(strongest):
-        fusions.append(_fuse(sweep, "late_fusion_all", candidates, dev, dev))
+        fusions.append(_fuse(sweep, LATE_FUSION_OF_ALL, candidates, dev, dev))
     return [fusion for fusion in fusions if fusion]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from raysearch.files import file_name, write_atomically
 from raysearch.reporting.records import Results, TrialRecord
-from raysearch.reporting.tables import as_yaml
+from raysearch.reporting.tables import REPORT_FILE, as_yaml
 from raysearch.reporting.tracker import Tracker
 from raysearch.search.journal import read_trials
 from raysearch.sweeps.store import Store
@@ -20,7 +20,7 @@ def save_results(store: Store, results: Results, trials: Sequence[TrialRecord]) 
     if results.winner.bundle:  # `--search-only` is kept quick; `raysearch report` draws one on request.
         from raysearch.reporting.report import write_report
 
-        write_report(results, trials, store.folder, store.folder / "report.html")
+        write_report(results, trials, store.folder, store.folder / REPORT_FILE)
 
 
 def publish(store: Store) -> str | None:
@@ -28,6 +28,6 @@ def publish(store: Store) -> str | None:
     with Tracker(store.workdir, store.settings().record, store.folder) as tracker:
         for record in read_trials(store.folder):
             tracker.trial(record)
-        if (store.folder / "results.json").exists():
+        if store.has_results:
             tracker.results(store.results())
         return tracker.close(MLFLOW_TIMEOUT_S)

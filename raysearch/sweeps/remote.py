@@ -3,7 +3,6 @@
 import hashlib
 import re
 import shlex
-import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -17,13 +16,13 @@ from raysearch.cluster.depot import files_under
 from raysearch.cluster.jobs import Job, Jobs
 from raysearch.cluster.tunnel import DASHBOARD_PORT, MLFLOW_PORT, Head, find_head, tunnel
 from raysearch.errors import RaysearchError, suggest
-from raysearch.sweeps.copies import JOURNAL, SETTINGS, adopt, local_lead
+from raysearch.sweeps.copies import RECORD_FILES, local_lead, pulling
 from raysearch.sweeps.request import SweepRequest, check_name
-from raysearch.sweeps.store import Status, Store
+from raysearch.sweeps.store import SCRATCH, SETTINGS, STATUS, Status, Store
 
 _NAME_KEY = "raysearch_sweep"
 _PLACE = "the cluster"
-_LEFT_BEHIND = ("scratch",)
+_LEFT_BEHIND = (SCRATCH,)
 _POLL_S = 1.0
 _STOP_WITHIN_S = 60  # Ray's own allowance between SIGTERM and SIGKILL is 3 s.
 _RAYS_OWN_LINES = re.compile(r"^(.*Runtime env is setting up\.|Running entrypoint for job .*)\n", re.MULTILINE)
@@ -50,7 +49,7 @@ class Remote:
 
         name, store = request.name, Store(workdir.resolve(), request.name)
         self._refuse_if_running(name)
-        place, on_head = self._courier.look(f"sweeps/{name}", SETTINGS, JOURNAL)
+        place, on_head = self._courier.look(f"sweeps/{name}", *RECORD_FILES)
         folder = f"uploads/inputs/{name}"
         with tempfile.TemporaryDirectory() as scratch, store.locked():
             is_further_here = local_lead(store, on_head, _PLACE) > 0
@@ -93,10 +92,10 @@ class Remote:
     def status(self, name: str) -> dict[str, Any]:
         """A `Status`, corrected by what Ray knows: a driver that was killed could not record it."""
         job = next(reversed(self._jobs_of(name)), None)
-        _, files = self._courier.look(f"sweeps/{name}", "status.json")
+        _, files = self._courier.look(f"sweeps/{name}", STATUS)
         if not files and job is None:
             raise self._unknown(name)
-        status = Status.model_validate_json(files["status.json"]) if files else Status(name=name)
+        status = Status.model_validate_json(files[STATUS]) if files else Status(name=name)
         if job and not job.ended:
             status.state, status.error = "running", None
         elif job and job.state == "FAILED" and status.state == "running":
@@ -128,18 +127,12 @@ class Remote:
     def pull(self, name: str, workdir: Path) -> Path:
         """Copies the sweep's folder into `workdir`, whole or not at all, and returns it."""
         store = Store(workdir.resolve(), check_name(name))
-        draft = store.folder.with_name(f".{name}.pulled")
-        with store.locked():
-            try:
-                shutil.rmtree(draft, ignore_errors=True)
-                self._courier.fetch(f"sweeps/{name}", draft, store.folder, _LEFT_BEHIND)
-                if not (draft / SETTINGS).exists():
-                    if self._jobs_of(name):
-                        raise RaysearchError(f"The sweep '{name}' has nothing to pull: it has not begun its work.")
-                    raise self._unknown(name)
-                adopt(store, draft, _PLACE)
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
+        with store.locked(), pulling(store, _PLACE) as draft:
+            self._courier.fetch(f"sweeps/{name}", draft, store.folder, _LEFT_BEHIND)
+            if not (draft / SETTINGS).exists():
+                if self._jobs_of(name):
+                    raise RaysearchError(f"The sweep '{name}' has nothing to pull: it has not begun its work.")
+                raise self._unknown(name)
         return store.folder
 
     def ui(self, port: int, on_ready: Callable[[str], None]) -> None:

@@ -16,7 +16,7 @@ from raysearch.search.study import Study, seed_of
 from raysearch.sweeps import worker_calls
 from raysearch.sweeps.candidates import Candidate, best_of_each_space, pick_winner
 from raysearch.sweeps.clock import part_way
-from raysearch.sweeps.early_fusion import Embeddings, back_end_call, fuse_early
+from raysearch.sweeps.early_fusion import Representations, back_end_call, fuse_early
 from raysearch.sweeps.finalists import refit_finalists, refit_seconds
 from raysearch.sweeps.grid import SELECTION_CONDITIONS
 from raysearch.sweeps.late_fusion import fuse_late
@@ -123,8 +123,8 @@ def _build(
 ) -> dict[Candidate, Composite]:
     """The candidates as models, on the given weights, with early fusions' back ends fitted to `clips`."""
     singles: dict[Candidate, Single] = {single: single.single(weights[single]) for single in _singles(candidates)}
-    embeddings = Embeddings(sweep, clips)
-    calls = (back_end_call(sweep, c, weights, embeddings) for c in candidates if c.kind == "early_fusion")
+    representations = Representations(sweep, clips)
+    calls = (back_end_call(sweep, c, weights, representations) for c in candidates if c.kind == "early_fusion")
     back_ends: dict[Candidate, BackEnd] = dict(sweep.pool.run_all(calls))
     members: dict[Candidate, Single | EarlyFusion] = dict(singles)
     for fusion, back_end in back_ends.items():

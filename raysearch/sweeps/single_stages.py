@@ -33,7 +33,7 @@ def prepare_shards(request: SweepRequest, workdir: Path, watcher: Watcher | None
         corpus = read_corpus(request.data, request.corpus, request.seed, cache)
         hardware = local_hardware()
         spaces, notes = suit(spaces, corpus, hardware, request.budget_s, may_drop=not request.spaces)
-        notes += [f"Skipped {skipped.path}: {skipped.reason}" for skipped in corpus.skipped]
+        notes += [skipped.note for skipped in corpus.skipped]
         front_ends = list(dict.fromkeys(front_end for space in spaces for front_end in space.front_ends()))
         if not missing(corpus.clips, front_ends, cache):
             return prepare(corpus.clips, front_ends, cache), notes
@@ -47,10 +47,8 @@ def complete_robustness(
 ) -> Results:
     """Measures, with no time limit, what a finished sweep lacks of the grid. `data` is for a corpus that has moved."""
     with store.locked(), Progress(store.name, Clock(None), watcher) as progress:
-        settings, results = store.settings(), store.results()
+        settings, results = store.settings(), store.results_with_models()
         request, code = settings.request, settings.import_families()
-        if not results.winner.bundle:
-            raise RaysearchError(f"'{store.name}' has no models yet. Run its command again without --search-only.")
         progress.stage("corpus")
         grid_file = grid_file or request.robustness_grid
         grid = Grid.read(grid_file) if grid_file else DEFAULT_GRID

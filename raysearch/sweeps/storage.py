@@ -1,7 +1,6 @@
 """Keeps a copy of a sweep at a storage URI as it is made, and fetches it back."""
 
 import contextlib
-import shutil
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
@@ -11,12 +10,12 @@ from pyarrow import ArrowException, fs
 
 from raysearch.audio.uris import is_remote
 from raysearch.errors import RaysearchError
-from raysearch.sweeps.copies import JOURNAL, SETTINGS, adopt, local_lead
-from raysearch.sweeps.store import Store
+from raysearch.reporting.records import TRIALS_FILE
+from raysearch.sweeps.copies import RECORD_FILES, local_lead, pulling
+from raysearch.sweeps.store import RESULTS, SCRATCH, SETTINGS, STATUS, Store
 
 _SYNC_EVERY_S = 10.0
-_SCRATCH = "scratch"
-_WRITTEN_LAST = (JOURNAL, "results.json", "status.json", SETTINGS)
+_WRITTEN_LAST = (TRIALS_FILE, RESULTS, STATUS, SETTINGS)
 """These refer to other files, so they are read before those and written after them."""
 
 
@@ -36,22 +35,16 @@ class Storage:
             self.fetch()
 
     def fetch(self) -> None:
-        draft = self._store.folder.with_name(f".{self._store.name}.pulled")
-        shutil.rmtree(draft, ignore_errors=True)
-        try:
-            with self._explained():
-                for found in self._system.get_file_info(fs.FileSelector(self._root, recursive=True)):
-                    relative = PurePosixPath(found.path).relative_to(self._root)
-                    if found.is_file and relative.suffix != ".part" and not {"..", _SCRATCH} & set(relative.parts):
-                        (draft / relative).parent.mkdir(parents=True, exist_ok=True)
-                        fs.copy_files(found.path, str(draft / relative), source_filesystem=self._system)
-            adopt(self._store, draft, self._shown)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+        with pulling(self._store, self._shown) as draft, self._explained():
+            for found in self._system.get_file_info(fs.FileSelector(self._root, recursive=True)):
+                relative = PurePosixPath(found.path).relative_to(self._root)
+                if found.is_file and relative.suffix != ".part" and not {"..", SCRATCH} & set(relative.parts):
+                    (draft / relative).parent.mkdir(parents=True, exist_ok=True)
+                    fs.copy_files(found.path, str(draft / relative), source_filesystem=self._system)
 
     def drop_checkpoints(self) -> None:
         with contextlib.suppress(OSError):
-            self._system.delete_dir(f"{self._root}/{_SCRATCH}")
+            self._system.delete_dir(f"{self._root}/{SCRATCH}")
 
     def send(self) -> None:
         folder = self._store.folder
@@ -59,7 +52,7 @@ class Storage:
         with self._explained():
             for path in sorted(folder.rglob("*")):
                 parts = path.relative_to(folder).parts
-                if path not in last and parts[0] != _SCRATCH and not any(part.startswith(".") for part in parts):
+                if path not in last and parts[0] != SCRATCH and not any(part.startswith(".") for part in parts):
                     with contextlib.suppress(FileNotFoundError):  # A trial's weights go when a better one ends.
                         self._send_changed(path)
             for path, content in last.items():
@@ -89,7 +82,7 @@ class Storage:
     def _record_files(self) -> dict[str, bytes]:
         files = {}
         with self._explained():
-            for name in (SETTINGS, JOURNAL):
+            for name in RECORD_FILES:
                 if self._system.get_file_info(f"{self._root}/{name}").is_file:
                     with self._system.open_input_stream(f"{self._root}/{name}") as file:
                         files[name] = file.read()
@@ -125,7 +118,7 @@ def checkpoint_folder(store: Store, storage: str | None, is_embedded: bool) -> C
     """Names a trial's checkpoint in a place that every worker can reach, if there is such a place."""
     if is_embedded:
         return lambda key: str((store.scratch / "checkpoints" / key).resolve())
-    return (lambda key: _below(storage, f"sweeps/{store.name}/{_SCRATCH}/{key}")) if storage else None
+    return (lambda key: _below(storage, f"sweeps/{store.name}/{SCRATCH}/{key}")) if storage else None
 
 
 def _below(uri: str, path: str) -> str:

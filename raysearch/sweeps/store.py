@@ -21,6 +21,7 @@ from raysearch.reporting.records import Results, SweepRecord
 from raysearch.sweeps.request import SweepRequest, check_name
 
 FORMAT_VERSION = 1
+SETTINGS, STATUS, RESULTS, SCRATCH = "sweep.json", "status.json", "results.json", "scratch"
 Record = TypeVar("Record", bound=BaseModel)
 
 
@@ -78,7 +79,7 @@ class Store:
     def existing(cls, workdir: Path, name: str) -> Self:
         store = cls(workdir, check_name(name))
         if not store.has_begun:
-            names = [path.parent.name for path in workdir.glob("sweeps/*/sweep.json")]
+            names = [path.parent.name for path in workdir.glob(f"sweeps/*/{SETTINGS}")]
             advice = suggest(name, names) if names else "Pass --workdir if it was run elsewhere."
             raise RaysearchError(f"There is no sweep '{name}' in {workdir}. {advice}")
         return store
@@ -95,11 +96,11 @@ class Store:
     @property
     def scratch(self) -> Path:
         """Work that saves time on a resume and is dropped once the sweep has finished."""
-        return self.folder / "scratch"
+        return self.folder / SCRATCH
 
     @property
     def has_begun(self) -> bool:
-        return (self.folder / "sweep.json").is_file()
+        return (self.folder / SETTINGS).is_file()
 
     def trial_path(self, kind: Literal["searched", "variants"], fold: str, space: str, number: int) -> Path:
         return self.folder / "folds" / fold / kind / f"{file_name(space)}.{number}.safetensors"
@@ -133,10 +134,10 @@ class Store:
         return sum(Store(self.workdir, name).is_running for name in names)
 
     def settings(self) -> Settings:
-        return self._read("sweep.json", Settings)
+        return self._read(SETTINGS, Settings)
 
     def status(self) -> Status:
-        return self._read("status.json", Status) if (self.folder / "status.json").exists() else Status(name=self.name)
+        return self._read(STATUS, Status) if (self.folder / STATUS).exists() else Status(name=self.name)
 
     def live_status(self) -> Status:
         """A driver that was killed could not say so."""
@@ -156,13 +157,23 @@ class Store:
         while self.is_running:
             time.sleep(0.1)
 
+    @property
+    def has_results(self) -> bool:
+        return (self.folder / RESULTS).exists()
+
     def results(self) -> Results:
-        if not (self.folder / "results.json").exists():
+        if not self.has_results:
             raise RaysearchError(f"The sweep '{self.name}' has no results yet. Run its command again to finish it.")
-        return self._read("results.json", Results)
+        return self._read(RESULTS, Results)
+
+    def results_with_models(self) -> Results:
+        results = self.results()
+        if not results.winner.bundle:
+            raise RaysearchError(f"'{self.name}' has no models yet. Run its command again without --search-only.")
+        return results
 
     def save(self, record: Settings | Status | Results) -> None:
-        file = {Settings: "sweep.json", Status: "status.json", Results: "results.json"}[type(record)]
+        file = {Settings: SETTINGS, Status: STATUS, Results: RESULTS}[type(record)]
         write_atomically(self.folder / file, record.model_dump_json(indent=1))
 
     def _read(self, file: str, kind: type[Record]) -> Record:

@@ -18,8 +18,8 @@ from raysearch.files import file_name, write_atomically
 from raysearch.models.bundle import write_bundle
 from raysearch.models.composite import Composite, front_ends
 from raysearch.models.evaluate import score_clips
-from raysearch.models.predictor import predictions_from, probability_columns
-from raysearch.reporting.records import MAIN_FOLD, ModelResult, Results
+from raysearch.models.predictor import predictions_from
+from raysearch.reporting.records import MAIN_FOLD, WINNER, ModelResult, Results
 from raysearch.reporting.spreadsheet import write_csv
 from raysearch.search.study import Study
 from raysearch.sweeps import worker_calls
@@ -29,8 +29,6 @@ from raysearch.sweeps.state import Sweep
 from raysearch.sweeps.tables import tables
 from raysearch.sweeps.tasks import Call
 
-WINNER = "winner"
-"""With outer folds, the row that pools each fold's own winner."""
 _CHUNK_CLIPS = 256
 _MIXED_EVIDENCE = (
     "Dev scores that were measured in different ways do not compare. "
@@ -186,5 +184,5 @@ def _write_predictions(sweep: Sweep, path: Path, indices: Indices, outputs: Outp
         for clip, made in zip(clips, predictions_from(task, [clip.path for clip in clips], outputs), strict=True)
     ]
     text = io.StringIO()
-    write_csv(text, ["id", "path", "speaker", "label", "prediction", *probability_columns(task)], rows)
+    write_csv(text, ["id", "path", "speaker", "label", "prediction", *task.probability_columns], rows)
     write_atomically(path, text.getvalue())

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from raysearch.audio.perturb import Perturbation
 from raysearch.audio.waveform import Waveform
+from raysearch.corpus.corpus import Indices
 from raysearch.corpus.task import Outputs, Targets, Task
 from raysearch.families.back_end import BackEnd, BackEndSettings, back_end_path, fit_back_end
 from raysearch.families.base import ModelState, Resources
 from raysearch.features.frames import Frames
 from raysearch.features.front_end import Features, FrontEnd, extract
 from raysearch.models.composite import Composite, Runner, Single, front_ends, singles
-from raysearch.search.fit import Fit, Indices, Workbench, claim_device
+from raysearch.search.fit import Fit, Workbench, claim_device
 
 References = Mapping[FrontEnd, ray.ObjectRef]
 EARLY_BACK_END = BackEndSettings(kind="linear_svm")

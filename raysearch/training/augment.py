@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from raysearch.networks.encoder import Predictor, valid_frames
+from raysearch.networks.encoder import SupervisedNetwork, valid_frames
 from raysearch.training.batches import DeviceClips
 
 
@@ -19,7 +19,7 @@ class Augmentation:
     offset_noise: float = 0.0
     """The deviation of a constant added to each feature of a clip, as another microphone or voice would."""
 
-    def draw(self, network: Predictor, source: DeviceClips, clips: Tensor, width: int) -> tuple[Tensor, Tensor]:
+    def draw(self, network: SupervisedNetwork, source: DeviceClips, clips: Tensor, width: int) -> tuple[Tensor, Tensor]:
         """A random window of each clip, scaled: [batch, width, dimensions] and lengths [batch]."""
         whole = source.lengths[clips]
         lengths = whole.clamp(max=width)

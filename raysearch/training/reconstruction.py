@@ -98,14 +98,16 @@ class Reconstruction:
         """The recent pace. A median that starts at zero, since first batches pay for setting kernels up."""
         return statistics.median_low(self._paces)
 
-    def run_epoch(self, rng: np.random.Generator, must_stop: Callable[[], bool] = lambda: False) -> float:
-        """The mean loss. `must_stop` is asked after each batch."""
+    def run_epoch(self, rng: np.random.Generator, must_stop: Callable[[], bool] | None = None) -> float:
+        """The mean loss. `must_stop` is asked after each batch; without it, a GPU is waited for only at the end."""
         lengths, device = self._windows.lengths, self._windows.device
         batches = shuffled_batches(lengths, self._batch_size, rng, pool=_SORTED_BATCHES)
         for batch in upload(batches, lengths, device):
             started = time.perf_counter()
             for stepper in self.steppers:
                 stepper.step(*batch)
+            if must_stop is None:
+                continue
             if batch.clips.is_cuda:
                 torch.cuda.synchronize(device)  # or the clock would not see the work that is queued
             self._paces.append((time.perf_counter() - started) / (len(batch.clips) * batch.width))

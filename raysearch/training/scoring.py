@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from raysearch.features.frames import Frames
-from raysearch.networks.encoder import Predictor
+from raysearch.networks.encoder import SupervisedNetwork
 from raysearch.training.batches import DeviceClips, Indices, sorted_batches, upload
 from raysearch.training.graphs import Graphed
 
@@ -23,7 +23,7 @@ def windows(lengths: Indices, window: int) -> tuple[Indices, Indices]:
     return clips, ranks * np.maximum(lengths - window, 0)[clips] // np.maximum(counts - 1, 1)[clips]
 
 
-def padded_lengths(network: Predictor, lengths: Indices) -> Indices:
+def padded_lengths(network: SupervisedNetwork, lengths: Indices) -> Indices:
     """The frames that a batch must have room for, by clip."""
     return np.full_like(lengths, network.window) if network.encoder.fixed_window else lengths.clip(max=network.window)
 
@@ -34,7 +34,7 @@ class Scorer:
     It computes in float32, since rounding to bfloat16 would make a result depend on the rest of its batch.
     """
 
-    def __init__(self, network: Predictor, frames: Frames, embed: bool = False, capture: bool = False) -> None:
+    def __init__(self, network: SupervisedNetwork, frames: Frames, embed: bool = False, capture: bool = False) -> None:
         device = network.input_mean.device
         clips, firsts = windows(frames.lengths, network.window)
         widths = padded_lengths(network, frames.lengths)[clips]
@@ -59,7 +59,7 @@ class Scorer:
 
 
 def _accumulate(
-    network: Predictor, source: DeviceClips, table: Tensor, embed: bool, sums: Tensor, rows: Tensor, width: int
+    network: SupervisedNetwork, source: DeviceClips, table: Tensor, embed: bool, sums: Tensor, rows: Tensor, width: int
 ) -> None:
     clips, firsts = table[rows].unbind(1)
     lengths = source.lengths[clips].clamp(max=width)
@@ -71,7 +71,7 @@ def _accumulate(
 
 
 @torch.no_grad()
-def attention_map(network: Predictor, clip: NDArray[np.float32]) -> NDArray[np.float32] | None:
+def attention_map(network: SupervisedNetwork, clip: NDArray[np.float32]) -> NDArray[np.float32] | None:
     """[queries, frames] for the first window of a clip [frames, dimensions]."""
     frames = torch.tensor(clip[None, : network.window], device=network.input_mean.device)
     lengths = torch.tensor([frames.shape[1]], device=frames.device)

@@ -1,4 +1,4 @@
-"""Trains a `Predictor` on labelled clips, an epoch at a time."""
+"""Trains a `SupervisedNetwork` on labelled clips, an epoch at a time."""
 
 import copy
 import math
@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -15,13 +15,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from raysearch.features.frames import Frames
-from raysearch.networks.encoder import Predictor
+from raysearch.networks.encoder import SupervisedNetwork
 from raysearch.training.adam import Adam
 from raysearch.training.augment import Augmentation
 from raysearch.training.batches import DeviceClips, shuffled_batches, upload
 from raysearch.training.precision import prefers_bf16
 from raysearch.training.scoring import padded_lengths
 from raysearch.training.stepper import Stepper
+from raysearch.training.tensors import fill
 
 Schedule = Literal["constant", "cosine"]
 
@@ -32,7 +33,7 @@ _WARM_UP_SHARE = 0.05
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Regimen:
     learning_rate: float = 1e-3
     weight_decay: float = 0.0
     beta2: float = 0.999
@@ -65,14 +66,14 @@ def seed_torch(seed: int, epoch: int, device: str) -> None:
 class Objective:
     """Cross-entropy, or the squared error of standardised targets, as the training targets [clips] set them."""
 
-    def __init__(self, targets: NDArray[np.float64], classes: int | None, recipe: Recipe, device: str) -> None:
+    def __init__(self, targets: NDArray[np.float64], classes: int | None, regimen: Regimen, device: str) -> None:
         self.mean, self.std = (0.0, 1.0) if classes else (float(targets.mean()), float(targets.std()) or 1.0)
-        self._smoothing = recipe.label_smoothing
+        self._smoothing = regimen.label_smoothing
         self._weights = None
         if classes:
             counts = np.bincount(targets.astype(np.int64), minlength=classes)
             balanced = len(targets) / np.count_nonzero(counts) / counts.clip(min=1)
-            weights = balanced if recipe.balance_classes else np.ones(classes)
+            weights = balanced if regimen.balance_classes else np.ones(classes)
             self._weights = torch.tensor(weights, dtype=torch.float32, device=device)
 
     def encode(self, targets: NDArray[np.float64]) -> Tensor:
@@ -97,25 +98,25 @@ class Trainer:
 
     def __init__(
         self,
-        network: Predictor,
+        network: SupervisedNetwork,
         frames: Frames,
         targets: NDArray[np.float64],
         classes: int | None,
-        recipe: Recipe,
+        regimen: Regimen,
         device: str = "cpu",
         seed: int = 0,
     ) -> None:
-        self.objective = Objective(targets, classes, recipe, device)
+        self.objective = Objective(targets, classes, regimen, device)
         _fit_scaling(network, frames, self.objective)
-        self.result = copy.deepcopy(network).to(device) if recipe.weight_averaging else network
+        self.result = copy.deepcopy(network).to(device) if regimen.weight_averaging else network
         self._network = network.to(device)
-        self._recipe, self._device, self._seed = recipe, device, seed
+        self._regimen, self._device, self._seed = regimen, device, seed
         self._widths = padded_lengths(network, frames.lengths)
-        self._optimiser = Adam(network.parameters(), recipe.learning_rate, recipe.weight_decay, (0.9, recipe.beta2))
+        self._optimiser = Adam(network.parameters(), regimen.learning_rate, regimen.weight_decay, (0.9, regimen.beta2))
         source, encoded = DeviceClips(frames, device), self.objective.encode(targets).to(device)
-        loss = partial(_loss, network, source, encoded, recipe.augmentation, self.objective)
-        bf16 = recipe.allow_bf16 and prefers_bf16(device, network.encoder.wide)
-        self.stepper = Stepper(loss, self._optimiser, bf16, capture=recipe.capture)
+        loss = partial(_loss, network, source, encoded, regimen.augmentation, self.objective)
+        bf16 = regimen.allow_bf16 and prefers_bf16(device, network.encoder.wide)
+        self.stepper = Stepper(loss, self._optimiser, bf16, capture=regimen.capture)
         self.epochs = 0
         self.out_of_time = False
         self._seconds_per_clip = math.inf
@@ -125,11 +126,11 @@ class Trainer:
         self.epochs += 1
         seed_torch(self._seed, self.epochs, self._device)
         rng = np.random.default_rng([self._seed, self.epochs])
-        batches = upload(shuffled_batches(self._widths, self._recipe.batch_size, rng), self._widths, self._device)
+        batches = upload(shuffled_batches(self._widths, self._regimen.batch_size, rng), self._widths, self._device)
         self._network.train()
         for number, batch in enumerate(batches, 1):
             began = time.time()
-            rate = self._recipe.learning_rate_at(self.epochs - 1 + (number - 0.5) / len(batches))
+            rate = self._regimen.learning_rate_at(self.epochs - 1 + (number - 0.5) / len(batches))
             self._optimiser.learning_rate.fill_(rate)
             self.stepper.step(*batch)
             now = time.time()
@@ -148,14 +149,13 @@ class Trainer:
             parts["average"] = self.result.state_dict()
         return {f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}
 
-    def resume(self, state: Mapping[str, Tensor], epochs: int) -> None:
-        for name, tensor in self.state().items():
-            tensor.copy_(state[name].reshape(tensor.shape))
+    def resume(self, state: Mapping[str, NDArray[Any]], epochs: int) -> None:
+        fill(self.state(), state)
         self.epochs = epochs
 
     def _average(self) -> None:
         """An exponential average over epochs, corrected as Adam's is so that it owes nothing to the initial weights."""
-        decay = self._recipe.weight_averaging
+        decay = self._regimen.weight_averaging
         share = (1 - decay) / (1 - decay**self.epochs)
         for mean, latest in zip(self.result.state_dict().values(), self._network.state_dict().values(), strict=True):
             if mean.is_floating_point():
@@ -163,7 +163,7 @@ class Trainer:
 
 
 def _loss(
-    network: Predictor,
+    network: SupervisedNetwork,
     source: DeviceClips,
     encoded: Tensor,
     augmentation: Augmentation,
@@ -174,7 +174,7 @@ def _loss(
     return objective(network(*augmentation.draw(network, source, clips, width)), encoded[clips])
 
 
-def _fit_scaling(network: Predictor, frames: Frames, objective: Objective) -> None:
+def _fit_scaling(network: SupervisedNetwork, frames: Frames, objective: Objective) -> None:
     network.target_mean.fill_(objective.mean)
     network.target_std.fill_(objective.std)
     if network.scaling == "none":

@@ -78,7 +78,7 @@ def pooled(states):
 
 @torch.no_grad()
 def test_embeddings_are_those_of_the_librarys_own_forward_pass(saved, monkeypatch):
-    monkeypatch.setattr(encoders, "has_bfloat16", lambda device: False)
+    monkeypatch.setattr(encoders, "has_fast_bf16", lambda device: False)
     clip, options = noise(16_000), {"sampling_rate": 16_000, "return_tensors": "pt"}
 
     log_mel = transformers.WhisperFeatureExtractor(chunk_length=1)(clip, **options).input_features
@@ -196,7 +196,7 @@ def test_the_missing_extra_is_named(monkeypatch):
 
 
 def test_auto_takes_the_best_encoder_that_the_budget_allows(monkeypatch):
-    monkeypatch.setattr(encoders, "has_bfloat16", lambda device: False)
+    monkeypatch.setattr(encoders, "has_fast_bf16", lambda device: False)
 
     def best(budget_s, gpus=0):
         return pretrained.affordable(Situation(Hardware(2, gpus), 7_000, 19_000, budget_s))[0].split("whisper-")[1]

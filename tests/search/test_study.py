@@ -3,8 +3,8 @@ import math
 import pytest
 
 from raysearch.errors import RaysearchError
-from raysearch.reporting.records import TrialRecord
-from raysearch.search.journal import FILE, open_storage, read_trials
+from raysearch.reporting.records import TRIALS_FILE, TrialRecord
+from raysearch.search.journal import open_storage, read_trials
 from raysearch.search.policy import Policy
 from raysearch.search.study import Study
 from raysearch.spaces.read import parse_space
@@ -64,7 +64,7 @@ def test_a_constraint_wastes_no_trial(tmp_path):
 
 def test_a_half_written_line_loses_no_finished_trial(tmp_path):
     run(study_of(tmp_path), 3)
-    with (tmp_path / FILE).open("a") as journal:
+    with (tmp_path / TRIALS_FILE).open("a") as journal:
         journal.write('{"op_code": 4, "work')
     assert len(read_trials(tmp_path)) == 3
     run(study_of(tmp_path), 2)
@@ -72,8 +72,8 @@ def test_a_half_written_line_loses_no_finished_trial(tmp_path):
 
 
 def test_a_damaged_journal_is_named(tmp_path):
-    (tmp_path / FILE).write_text("not json\n")
-    with pytest.raises(RaysearchError, match=f"{FILE} is damaged"):
+    (tmp_path / TRIALS_FILE).write_text("not json\n")
+    with pytest.raises(RaysearchError, match=f"{TRIALS_FILE} is damaged"):
         read_trials(tmp_path)
 
 

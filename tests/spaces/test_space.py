@@ -6,8 +6,9 @@ import pytest
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Hardware, Situation
 from raysearch.features.spectral import LogMel
+from raysearch.spaces.parameters import Choice, Range
 from raysearch.spaces.read import parse_space
-from raysearch.spaces.space import Choice, Range, config_document
+from raysearch.spaces.space import config_document
 
 CPU, GPU = (Situation(Hardware(2, gpus), clips=7, audio_seconds=20) for gpus in (0, 1))
 

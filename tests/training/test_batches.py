@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from raysearch.features.frames import Frames
-from raysearch.networks.encoder import Predictor
+from raysearch.networks.encoder import SupervisedNetwork
 from raysearch.networks.transformer import Transformer
 from raysearch.training.augment import Augmentation
 from raysearch.training.batches import DeviceClips, shuffled_batches
@@ -17,7 +17,7 @@ def counting(lengths):
 
 def predictor(window):
     torch.manual_seed(0)
-    return Predictor(Transformer(10, window, layers=1, heads=1, width=4, ffn_width=4), 10, 2, window, "none")
+    return SupervisedNetwork(Transformer(10, window, layers=1, heads=1, width=4, ffn_width=4), 10, 2, window, "none")
 
 
 @pytest.mark.parametrize("clips", [2, 8, 9, 10, 17])

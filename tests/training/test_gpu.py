@@ -8,7 +8,7 @@ import torch
 
 from raysearch.features.frames import Frames
 from raysearch.networks.crnn import Crnn
-from raysearch.networks.encoder import Predictor
+from raysearch.networks.encoder import SupervisedNetwork
 from raysearch.networks.residual import resnest
 from raysearch.networks.transformer import Transformer
 from raysearch.training.adam import Adam
@@ -16,7 +16,7 @@ from raysearch.training.augment import Augmentation
 from raysearch.training.batches import GPU_BUCKETS
 from raysearch.training.scoring import Scorer
 from raysearch.training.stepper import Stepper
-from raysearch.training.supervised import Recipe, Trainer
+from raysearch.training.supervised import Regimen, Trainer
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),
@@ -41,12 +41,12 @@ def frames():
 @pytest.fixture(params=ENCODERS)
 def network(request):
     torch.manual_seed(0)
-    return Predictor(ENCODERS[request.param](), 12, 2, 40, "corpus")
+    return SupervisedNetwork(ENCODERS[request.param](), 12, 2, 40, "corpus")
 
 
 def trained(network, frames, epochs, **options):
-    recipe = Recipe(batch_size=16, schedule="cosine", max_epochs=epochs, **options)
-    trainer, losses = Trainer(copy.deepcopy(network), frames, TARGETS, 2, recipe, "cuda"), []
+    regimen = Regimen(batch_size=16, schedule="cosine", max_epochs=epochs, **options)
+    trainer, losses = Trainer(copy.deepcopy(network), frames, TARGETS, 2, regimen, "cuda"), []
     for _ in range(epochs):
         trainer.train_epoch()
         losses.append(trainer.stepper.mean_loss())
