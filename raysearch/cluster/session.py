@@ -1,5 +1,6 @@
 """Start a private Ray on this machine, or join the cluster that this process runs on."""
 
+import importlib
 import logging
 import os
 import secrets
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -23,6 +25,11 @@ prepare_environment()
 
 # A Unix socket's path may have 103 bytes on macOS, and Ray adds up to 64 to the name of its folder.
 _LONGEST_TEMP_ROOT = 20
+_SYSTEM_CONFIG = {
+    "enable_metrics_collection": False,
+    "task_events_report_interval_ms": 0,
+    "preload_python_modules": ["raysearch.cluster.quick_start"],
+}
 
 
 @contextmanager
@@ -65,6 +72,14 @@ def _embedded(code: Sequence[Path]) -> Iterator[None]:
     def start_nothing(node: Any, **_: Any) -> None:
         node._webui_url = ""
 
+    def start_and_import(node: Any, start: Any = Node.start_ray_processes) -> None:
+        """Ray would sleep a whole second at a time until its node is up. Tune and Ray Data load in that time."""
+        start(node)
+        importlib.import_module("ray.tune")
+        gives_up_at = time.monotonic() + 1
+        while not node.get_gcs_client().get_all_node_info() and time.monotonic() < gives_up_at:
+            time.sleep(0.02)
+
     hardware = local_hardware()
     import_paths = [str(path.resolve().parent) for path in code] + os.environ.get("PYTHONPATH", "").split(os.pathsep)
     environment = {
@@ -86,7 +101,11 @@ def _embedded(code: Sequence[Path]) -> Iterator[None]:
         # metadata addresses where it is, and has no switch for it. One machine needs neither that server, nor
         # the autoscaler, nor the forwarding of workers' logs, and each is a Python process that slows the start.
         with mock.patch.multiple(
-            Node, start_api_server=start_nothing, start_monitor=mock.DEFAULT, start_log_monitor=mock.DEFAULT
+            Node,
+            start_api_server=start_nothing,
+            start_ray_processes=start_and_import,
+            start_monitor=mock.DEFAULT,
+            start_log_monitor=mock.DEFAULT,
         ):
             _initialise(
                 address="local",
@@ -94,7 +113,7 @@ def _embedded(code: Sequence[Path]) -> Iterator[None]:
                 num_gpus=hardware.gpus,
                 include_dashboard=False,
                 _temp_dir=folder,
-                _system_config={"enable_metrics_collection": False, "task_events_report_interval_ms": 0},
+                _system_config=_SYSTEM_CONFIG,
             )
         yield
 

@@ -38,8 +38,9 @@ class Tracker:
             # Libraries print the tracking URI there, password and all.
             stderr=subprocess.DEVNULL,
             env=environment | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            # Ctrl-C is for the sweep; the writer then finishes what it was given.
-            start_new_session=True,
+            # Ctrl-C is for the sweep; the writer then finishes what it was given. In a session of its own, Linux
+            # would ignore how nice it is.
+            process_group=0,
         )
         self._send(sweep)
         self._listener = threading.Thread(target=self._listen, daemon=True)

@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ray import tune
-
 from raysearch.families.base import ModelState, Step, Variant
 from raysearch.reporting.records import TrialState
 from raysearch.search.fit import Fit, Workbench
@@ -34,26 +32,6 @@ class Report:
     variants: list[Variant] = field(default_factory=list)
     model: ModelState | None = None
     error: str | None = None
-
-
-class Trial(tune.Trainable):
-    """`config` holds `fit`, and `keep_above`: the signed score below which nobody wants the weights."""
-
-    @classmethod
-    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        resources = config["fit"].resources
-        return tune.PlacementGroupFactory([{"CPU": resources.cpus, "GPU": resources.gpus}])
-
-    def setup(self, config: dict[str, Any]) -> None:
-        self._reports = run_trial(config["fit"], config["keep_above"])
-
-    def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.setup(new_config)
-        return True
-
-    def step(self) -> dict[str, Any]:
-        # In a list that the driver empties, since Tune keeps every trial's last result.
-        return {"report": [next(self._reports)]}
 
 
 def run_trial(fit: Fit, keep_above: float) -> Iterator[Report]:

@@ -15,7 +15,7 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from raysearch.search.dispatcher import Dispatcher
-from raysearch.search.trial import Trial
+from raysearch.search.trainable import Trial
 
 Result = TypeVar("Result")
 

@@ -17,7 +17,6 @@ from raysearch.search.journal import open_storage
 from raysearch.search.policy import Policy
 from raysearch.search.study import Proposal, Study, seed_of
 from raysearch.search.trial import Report
-from raysearch.search.tuner import run_search
 from raysearch.sweeps.finalists import finalists_of, seconds_after_search
 from raysearch.sweeps.state import Sweep
 from raysearch.sweeps.storage import checkpoint_folder
@@ -29,6 +28,8 @@ _WORKERS_START_S = 5.0
 
 def search(sweep: Sweep, on_trial: Callable[[TrialRecord], None], is_embedded: bool) -> list[Study]:
     """Runs the trials that are still owed. `on_trial` hears of every finished trial, earlier ones included."""
+    from raysearch.search.tuner import run_search  # Not before Ray starts, when `connect` imports Tune for free.
+
     request = sweep.inputs.request
     storage = open_storage(sweep.store.folder)
     folds = [MAIN_FOLD] if request.search_only else sweep.inputs.partitions
