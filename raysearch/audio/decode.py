@@ -30,6 +30,7 @@ _FFMPEG_OPTIONS = {
     "protocol_whitelist": "none",
 }
 _BLOCK_VALUES = 1 << 22
+_FFMPEG_BLOCK_SAMPLES = 1 << 14  # A codec's own frames last 20 ms, and handling each would cost more than decoding it.
 _UNKNOWN_LENGTH = 2**63 - 1
 _PREROLL_S = 0.5  # Lossy decoders need the packets before a seek's target to settle.
 _MAX_AMPLITUDE = 2.0**31  # Float files are sometimes scaled like integers; beyond that, spectra overflow.
@@ -140,10 +141,17 @@ def _with_libsndfile(file: BinaryIO, start_s: float, end_s: float | None) -> Wav
             if 0 < first < last:
                 sound.seek(first)
             step = _BLOCK_VALUES // sound.channels
-            blocks = (sound.read(min(step, last - at), "float32", always_2d=True) for at in range(first, last, step))
+            blocks = (_read(sound, min(step, last - at)) for at in range(first, last, step))
             return _resample(map(_downmix, blocks), rate)
     except (soundfile.SoundFileError, TypeError):  # TypeError: it wants a rate for any file named *.raw.
         return None
+
+
+def _read(sound: soundfile.SoundFile, samples: int) -> NDArray[np.float32]:
+    """[samples, channels]"""
+    if sound.subtype == "PCM_16":  # The usual case, which NumPy scales in half the time that libsndfile takes.
+        return sound.read(samples, "int16", always_2d=True) * np.float32(2**-15)
+    return sound.read(samples, "float32", always_2d=True)
 
 
 def _with_ffmpeg(file: BinaryIO, start_s: float, end_s: float | None) -> Waveform:
@@ -165,10 +173,10 @@ def _with_ffmpeg(file: BinaryIO, start_s: float, end_s: float | None) -> Wavefor
             rate = opening.sample_rate
             position = round((opening.pts - origin) * tick * rate) if seeks and tick and opening.pts else 0
             # Only the sample format is converted here: FFmpeg's own downmix is 3 dB louder than the mean.
-            to_float = av.AudioResampler(format="flt")
+            to_float = av.AudioResampler(format="flt", frame_size=_FFMPEG_BLOCK_SAMPLES)
             blocks = (
                 _downmix(np.asarray(converted.to_ndarray(), np.float32).reshape(converted.samples, -1))
-                for frame in chain([opening], frames)
+                for frame in chain([opening], frames, [None])  # None flushes the last block.
                 for converted in to_float.resample(frame)
             )
             last = _UNKNOWN_LENGTH if end_s is None else round(end_s * rate)

@@ -81,6 +81,8 @@ class Encoder:
             has_settings = (folder / "preprocessor_config.json").is_file()
             preprocessing = read_settings(folder, "preprocessor_config.json") if has_settings else {}
             self.normalises = preprocessing.get("do_normalize", True)
+        if self.in_bfloat16 and device == "cpu":
+            self.network.set_attn_implementation("eager")  # Twice as fast there as the fused kernel, on short clips.
         if self.in_bfloat16:
             # Cast once, not at each call. The residual stream and the norms stay in float32.
             for module in self.network.modules():

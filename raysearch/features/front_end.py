@@ -35,6 +35,11 @@ class FrontEnd(ABC):
         """One finite [frames, dimensions] array a clip, whatever else is in the batch."""
 
     @property
+    def step(self) -> float | None:
+        """If set, a power of two, and every value is a 16-bit whole number of it. Shards are then half the size."""
+        return None
+
+    @property
     def key(self) -> str:
         settings = {item.name: getattr(self, item.name) for item in fields(self) if item.compare}
         digest = hashlib.sha256(json.dumps([self.revision, settings], sort_keys=True).encode())

@@ -21,6 +21,10 @@ class Padded(FrontEnd):
         return f"padded{self.revision}-{self._samples}-{self.inner.key}"
 
     @property
+    def step(self) -> float | None:
+        return self.inner.step
+
+    @property
     def _samples(self) -> int:
         return round(self.seconds * SAMPLE_RATE)
 

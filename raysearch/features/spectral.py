@@ -4,7 +4,7 @@ import math
 import warnings
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import torch
@@ -56,19 +56,21 @@ def power_spectrogram(signals: Signals, window_ms: float, hop_ms: float, taper: 
     return signals.shared[key]
 
 
-def mel_db(spectrogram: Spectrogram, bands: int) -> torch.Tensor:
+def mel_db(spectrogram: Spectrogram, bands: int, unit_db: float = 1.0) -> torch.Tensor:
     """[frames, bands]: the power in Slaney's Mel bands, in dB, no lower than FLOOR_DB."""
     mel = torch.empty(len(spectrogram.power), bands)
     for rows, bins, weights in _filter_blocks(spectrogram.fft_size, bands):
         torch.mm(spectrogram.power[:, bins], weights, out=mel[:, rows])
     values = mel.clamp_(min=10 ** (FLOOR_DB / 10)).numpy()
     np.log(values, out=values)  # Three times as fast as torch's.
-    return mel.mul_(10 / math.log(10))
+    return mel.mul_(10 / math.log(10) / unit_db)
 
 
 @dataclass(frozen=True)
 class LogMel(FrontEnd):
     """[frames, bands] in absolute dB, so that a threshold below the clip's peak can be applied at load."""
+
+    revision: ClassVar[int] = 2
 
     bands: int = 64
     window_ms: int = 32
@@ -82,7 +84,12 @@ class LogMel(FrontEnd):
 
     def extract(self, signals: Signals) -> list[NDArray[np.float32]]:
         spectrogram = power_spectrogram(signals, self.window_ms, self.hop_ms, self.taper)
-        return spectrogram.split(mel_db(spectrogram, self.bands))
+        steps = mel_db(spectrogram, self.bands, unit_db=self.step).round_().clamp_(max=2**15 - 1)
+        return spectrogram.split(steps.mul_(self.step))
+
+    @property
+    def step(self) -> float:
+        return 1 / 128
 
 
 @dataclass(frozen=True)
@@ -120,25 +127,25 @@ def _transform(signals: Signals, window: int, hop: int, size: int, taper: Taper)
     weights = _window(taper, window)
     power = np.empty((lengths.sum(), size // 2 + 1), dtype=np.float32)
     # Where the window lies among the zeros changes only the phase, so it goes first and they are written once.
-    block = np.zeros((min(_BLOCK_SAMPLES // size, lengths.max(initial=1)), size), dtype=np.float32)
+    block = torch.zeros(min(_BLOCK_SAMPLES // size, int(lengths.max(initial=1))), size)
     done = 0
-    for waveform, length in zip(signals.waveforms, lengths, strict=True):
+    for waveform, length in zip(signals.waveforms, lengths.tolist(), strict=True):
         padded = np.zeros(len(waveform) + window, dtype=np.float32)
         padded[(window + 1) // 2 :][: len(waveform)] = waveform
-        frames = torch.from_numpy(padded).unfold(0, window, hop).numpy()[:length]
+        frames = torch.from_numpy(padded).unfold(0, window, hop)
         for start in range(0, length, len(block)):
             count = min(len(block), length - start)
-            np.multiply(frames[start : start + count], weights, out=block[:count, :window])
+            torch.mul(frames[start : start + count], weights, out=block[:count, :window])
             rows = power[done : done + count]
-            np.abs(torch.fft.rfft(torch.from_numpy(block[:count])).numpy(), out=rows)
+            np.abs(torch.fft.rfft(block[:count]).numpy(), out=rows)
             np.square(rows, out=rows)
             done += count
     return Spectrogram(torch.from_numpy(power), lengths)
 
 
 @cache
-def _window(taper: Taper, samples: int) -> NDArray[np.float32]:
-    return (torch.hann_window if taper == "hann" else torch.hamming_window)(samples).numpy()
+def _window(taper: Taper, samples: int) -> torch.Tensor:
+    return (torch.hann_window if taper == "hann" else torch.hamming_window)(samples)
 
 
 @cache

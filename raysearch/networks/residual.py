@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from raysearch.networks.encoder import Encoder
+from raysearch.networks.split_attention import SplitAttention
 
 _BLOCKS_BY_DEPTH = {
     10: (1, 1, 1, 1),
@@ -47,7 +48,7 @@ def resnest(depth: int, width: int, radix: int, cardinality: int) -> Residual:
     """Depth 50, width 64, radix 2 and cardinality 1 make timm's `resnest50d`."""
     from timm.models.resnest import ResNestBottleneck
 
-    return Residual(
+    network = Residual(
         ResNestBottleneck,
         depth,
         width,
@@ -58,6 +59,9 @@ def resnest(depth: int, width: int, radix: int, cardinality: int) -> Residual:
         base_width=64 // cardinality,  # the cardinal groups divide the width between them
         block_args={"radix": radix, "avd": True, "avd_first": False},
     )
+    for block in [module for module in network.modules() if isinstance(module, ResNestBottleneck)]:
+        block.conv2 = SplitAttention(block.conv2)
+    return network
 
 
 def resnet(depth: int, width: int) -> Residual:

@@ -13,12 +13,13 @@ from raysearch.corpus.corpus import Clip
 from raysearch.errors import RaysearchError
 from raysearch.features.front_end import FrontEnd, extract
 from raysearch.shards.source import Source
+from raysearch.shards.store import value_type
 
 MAX_SHARD_BYTES = 200 * 10**9
 """What one call may add to the cache."""
 DISK_RESERVE_BYTES = 500 * 10**6
 
-_BATCH_BYTES = 128 * 10**6
+_BATCH_BYTES = 64 * 10**6
 _BATCH_CLIPS = 2000
 # The least and most audio seconds of a batch. An encoder takes a hundred times as long over them as an STFT.
 _CHEAP_SECONDS = (120, 2400)
@@ -104,7 +105,7 @@ def _sizes(front_ends: tuple[FrontEnd, ...]) -> tuple[float, float]:
     """Bytes a clip and bytes a second, from two made-up clips. Encoders are left out: loading one takes seconds."""
     noise = np.random.default_rng(0).normal(0, 0.1, 3 * SAMPLE_RATE).astype(np.float32)
     cheap = [front_end for front_end in front_ends if not front_end.wants_gpu]
-    features = extract(cheap, [noise[:SAMPLE_RATE], noise]).values()
-    one_s, three_s = (sum(frames[clip].nbytes for frames in features) for clip in (0, 1))
+    features = extract(cheap, [noise[:SAMPLE_RATE], noise]).items()
+    one_s, three_s = (sum(frames[clip].size * value_type(key).itemsize for key, frames in features) for clip in (0, 1))
     per_second = max(three_s - one_s, 0) / 2
     return max(one_s - per_second, 0), per_second

@@ -49,7 +49,7 @@ def make_shards(job: Job, device: str, cache: Path | None) -> Outcome:
     with _one_thread():
         parts = [
             {
-                front_end: shard_rows(frames)
+                front_end: shard_rows(front_end, frames)
                 for front_end, frames in extract(batch.front_ends, waveforms, device).items()
             }
             for waveforms in _waveforms(job)

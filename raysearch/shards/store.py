@@ -1,7 +1,7 @@
 """Shards on disk: CACHE/<front end's key>/<hash of its clips>.parquet. Nothing here needs Ray.
 
-A shard has a row a clip: its `digest`, its number of `frames`, and its `values` as little-endian float32 bytes,
-frame by frame. Bytes, unlike a list column, are written and read at the speed of a copy.
+A shard has a row a clip: its `digest`, its number of `frames`, and its `values` as little-endian bytes, frame by
+frame: float32, or int16 counts of the front end's `step`. Bytes, unlike a list column, move at the speed of a copy.
 """
 
 import hashlib
@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +26,6 @@ from raysearch.features.front_end import FrontEnd
 _SCHEMA = pa.schema(
     [("digest", pa.string(), False), ("frames", pa.int64(), False), ("values", pa.large_binary(), False)]
 )
-_VALUE = np.dtype("<f4")
 _ABANDONED_AFTER_S = 3600
 
 
@@ -34,6 +34,10 @@ class _Place:
     shard: Path
     row: int
     frames: int
+
+
+def value_type(front_end: FrontEnd) -> np.dtype[Any]:
+    return np.dtype("<i2" if front_end.step else "<f4")
 
 
 def missing(clips: Sequence[Clip], front_ends: Iterable[FrontEnd], cache: Path) -> int:
@@ -69,10 +73,12 @@ def read_frames(clips: Sequence[Clip], front_end: FrontEnd, cache: Path) -> Fram
         column = _read_values(shard)
         for digest in held:
             place, start = places[digest], starts[digest]
-            frames = np.frombuffer(column[place.row].as_buffer(), _VALUE).reshape(place.frames, -1)
+            frames = np.frombuffer(column[place.row].as_buffer(), value_type(front_end)).reshape(place.frames, -1)
             if not len(values):
                 values = np.empty((total, frames.shape[1]), np.float32)
             values[start : start + place.frames] = frames
+    if front_end.step:
+        values *= front_end.step
     pa.default_memory_pool().release_unused()
     return Frames(
         values,
@@ -86,12 +92,13 @@ def shard_name(front_end: FrontEnd, digests: Sequence[str]) -> str:
     return f"{front_end.key}/{hashlib.sha256(' '.join(digests).encode()).hexdigest()[:24]}.parquet"
 
 
-def shard_rows(frames: Frames) -> tuple[NDArray[np.int64], pa.Array]:
+def shard_rows(front_end: FrontEnd, frames: Frames) -> tuple[NDArray[np.int64], pa.Array]:
     """The `frames` and `values` columns for some of a shard's clips, which come from `Frames.of`."""
     # Arrow's allocator reuses its pages from batch to batch, where NumPy's would fault in new ones each time.
-    values = pa.allocate_buffer(frames.values.nbytes)
-    np.frombuffer(values, _VALUE)[:] = frames.values.ravel()
-    offsets = np.append(frames.starts, len(frames.values)) * frames.dimensions * _VALUE.itemsize
+    kind = value_type(front_end)
+    values = pa.allocate_buffer(frames.values.size * kind.itemsize)
+    np.multiply(frames.values.ravel(), 1 / (front_end.step or 1), out=np.frombuffer(values, kind), casting="unsafe")
+    offsets = np.append(frames.starts, len(frames.values)) * frames.dimensions * kind.itemsize
     return frames.lengths, pa.Array.from_buffers(pa.large_binary(), len(frames), [None, pa.py_buffer(offsets), values])
 
 

@@ -1,8 +1,10 @@
 import pytest
 import timm
 import torch
+from timm.layers import SplitAttn
 
 from raysearch.networks.residual import resnest, resnet
+from raysearch.networks.split_attention import SplitAttention
 
 
 @pytest.mark.parametrize(
@@ -16,6 +18,18 @@ def test_paper_size_networks_compute_what_timms_do(name, build):
     with torch.no_grad():
         expected = plain(frames.mT[:, None].contiguous())
         assert (ours(frames, torch.tensor([32, 32])) - expected).norm() < 1e-4 * expected.norm()
+
+
+@pytest.mark.parametrize(("radix", "cardinality"), [(1, 1), (2, 1), (4, 2)])
+def test_split_attention_has_timms_outputs_and_gradients_and_stays_channels_last(radix, cardinality):
+    torch.manual_seed(0)
+    plain = SplitAttn(16, radix=radix, groups=cardinality, norm_layer=torch.nn.BatchNorm2d).double()
+    images = torch.randn(4, 16, 5, 7).double().contiguous(memory_format=torch.channels_last).requires_grad_()
+    expected, found = plain(images), SplitAttention(plain)(images)
+    assert found.is_contiguous(memory_format=torch.channels_last)
+    torch.testing.assert_close(found, expected)
+    inputs = [images, *plain.parameters()]
+    torch.testing.assert_close(*(torch.autograd.grad(output.square().sum(), inputs) for output in (found, expected)))
 
 
 def test_bfloat16_gradients_are_sound_for_a_very_short_window():

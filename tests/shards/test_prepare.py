@@ -96,6 +96,17 @@ def test_shards_hold_what_the_front_ends_give_in_any_order(ray, clips, cache, ca
     assert sorted(pq.read_table(cache / MEL.key)["digest"].to_pylist()) == sorted(clip.digest for clip in clips)
 
 
+def test_mel_shards_take_two_bytes_a_value_and_lose_nothing(ray, cache, tmp_path):
+    loudest = np.r_[np.zeros(8000), 2.0**31 * np.sin(np.arange(80_000))]
+    soundfile.write(tmp_path / "loud.wav", loudest, 16_000, "FLOAT")
+    clips = probed((tmp_path / "loud.wav", None, None))
+    prepare(clips, [MEL], cache)
+    direct = extract([MEL], [load(clips[0].uri)])[MEL][0]
+    assert direct.min() == -100 and direct.max() > 200
+    np.testing.assert_array_equal(read_frames(clips, MEL, cache)[0], direct)
+    assert sum(shard.stat().st_size for shard in cache.rglob("*.parquet")) < 2.1 * direct.size
+
+
 def test_only_what_is_missing_is_computed(ray, clips, cache, tmp_path):
     prepare(clips[:2], [MEL], cache)
     assert missing(clips, [MEL, MFCC], cache) == 8
