@@ -28,7 +28,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# An installed package has its bytecode, and a checkout may not.
 bench: install
+	$(BIN)/python -m compileall -q raysearch
 	$(BIN)/python -m benchmarks --data "$(DATA)"
 
 paper: install

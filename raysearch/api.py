@@ -22,13 +22,13 @@ Location = str | os.PathLike[str]
 DEFAULT_WORKDIR = "raysearch-runs"
 
 
-def inspect(data: Location, *, seed: int = 0, **corpus_options: Any) -> dict[str, Any]:
+def inspect(data: Location, *, seed: int = 0, workdir: Location | None = None, **corpus_options: Any) -> dict[str, Any]:
     """What a sweep would make of a corpus, with what would stop it among the warnings."""
     from raysearch.corpus.read import read_corpus
     from raysearch.sweeps.request import SweepRequest
 
     request = SweepRequest.parse(data=data, seed=seed, **corpus_options)
-    return read_corpus(request.data, request.corpus, seed, strict=False).summary()
+    return read_corpus(request.data, request.corpus, seed, _cache_if_any(workdir), strict=False).summary()
 
 
 def prepare(
@@ -137,7 +137,8 @@ def evaluate(
     from raysearch.sweeps.request import SweepRequest
 
     request = SweepRequest.parse(data=data, **corpus_options)
-    return score_corpus(load(source, model=model, workdir=workdir), request.data, request.corpus, request.breakdown)
+    predictor = load(source, model=model, workdir=workdir)
+    return score_corpus(predictor, request.data, request.corpus, request.breakdown, _cache_if_any(workdir))
 
 
 def workdir_path(workdir: Location | None = None) -> Path:
@@ -148,3 +149,11 @@ def open_sweep(name: str, workdir: Location | None = None) -> Store:
     from raysearch.sweeps.store import Store
 
     return Store.existing(workdir_path(workdir), name)
+
+
+def _cache_if_any(workdir: Location | None) -> Path | None:
+    """Commands that only read use a workdir's cache, but make no workdir."""
+    from raysearch.sweeps.store import CACHE
+
+    folder = workdir_path(workdir)
+    return folder / CACHE if os.access(folder, os.W_OK) else None

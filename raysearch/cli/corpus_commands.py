@@ -16,7 +16,7 @@ def inspect(data: o.Data, json: o.Json = False, seed: o.Seed = 0, workdir: o.Wor
     """Show what was understood of a corpus, and what is wrong with it."""
     from raysearch.cli.display import print_corpus, print_json
 
-    (print_json if json else print_corpus)(api.inspect(data, seed=seed, **corpus))
+    (print_json if json else print_corpus)(api.inspect(data, seed=seed, workdir=workdir, **corpus))
 
 
 @app.command()
@@ -39,15 +39,16 @@ def spaces(
     names: Annotated[list[str] | None, typer.Argument(metavar="[SPACE]...", help="Built-in names or files.")] = None,
 ) -> None:
     """List the built-in search spaces, or check and show the named ones."""
+    import yaml
+
     from raysearch.spaces.read import built_in_spaces, read_space
     from raysearch.spaces.yaml_file import read_yaml
 
-    built_in = built_in_spaces()
-    for name, path in () if names else built_in.items():
-        print(f"{name:32} {' '.join(read_yaml(path).get('description', '').split())}")
-    for name in names or ():
-        import yaml
-
+    if not names:
+        for name, path in built_in_spaces().items():
+            print(f"{name:32} {' '.join(read_yaml(path).get('description', '').split())}")
+        return
+    for name in names:
         space = read_space(name)
         size = f"{space.size:,} combinations" if space.size else "a continuum of configurations"
         print(f"# {space.name} is valid: {len(space.parameters)} searched parameters, {size}.")

@@ -143,6 +143,8 @@ class Family(ABC, Generic[Config]):
     """Whether `Model.embed` is a fair input to a new back end: not so if labels shaped it."""
     starts_warm: ClassVar[bool] = False
     """Whether a fit uses `Context.warm_start`. The `features` and `model` sections are then the source's."""
+    uses_seed: ClassVar[bool] = True
+    """Whether another seed gives another model. If not, a finalist is not refitted twice on the same clips."""
     finish_cost: ClassVar[float] = 1.3
     """What `finish` takes, as a multiple of a fit on train."""
     relative_cost: ClassVar[float] = 1.0

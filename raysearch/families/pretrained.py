@@ -59,6 +59,7 @@ class Settings(VectorSettings):
 class PretrainedFamily(VectorFamily[Settings]):
     settings = Settings
     relative_cost = 0.5
+    uses_seed = False
 
     def front_ends(self, config: Settings) -> tuple[FrontEnd, ...]:
         # Only outside a sweep is `auto` still unsettled.

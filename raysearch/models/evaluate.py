@@ -27,10 +27,10 @@ def score_clips(
 
 
 def score_corpus(
-    predictor: Predictor, data: str, options: CorpusOptions, breakdown: Sequence[str] = ()
+    predictor: Predictor, data: str, options: CorpusOptions, breakdown: Sequence[str] = (), cache: Path | None = None
 ) -> tuple[Scores, list[str]]:
     """The scores on another corpus, and a note on each thing that they leave out."""
-    corpus = read_for_task(data, predictor.task, options)
+    corpus = read_for_task(data, predictor.task, options, cache)
     clips = np.flatnonzero(~np.isnan(corpus.targets))
     notes = [skipped.note for skipped in corpus.skipped]
     if len(clips) < len(corpus):

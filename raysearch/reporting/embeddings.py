@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raysearch.corpus.corpus import Clip
+from raysearch.corpus.numbers import to_number
 from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
 from raysearch.files import write_atomically
@@ -46,8 +47,8 @@ def _meta(task: Task, clips: Sequence[Clip]) -> Iterator[Meta]:
     for clip in clips:
         chunks[clip.path] = chunks.get(clip.path, -1) + 1
         number: float | None = task.classes.index(clip.label) if clip.label in task.classes else None
-        if task.is_regression and clip.label and re.fullmatch(r"[-+]?\d+([.,]\d+)?", clip.label):
-            number = float(clip.label.replace(",", "."))
+        if task.is_regression and clip.label:
+            number = to_number(clip.label)
         yield clip.path, chunks[clip.path], clip.label, number
 
 

@@ -62,9 +62,8 @@ def _promise(study: Study, rivals: Sequence[Study]) -> float:
     """Near 1 for the leading space; less the further a space trails and the longer it has not improved."""
     if not study.best:
         return _LEAST_PROMISE if study.records else 1.0
-    bests = [rival.sign * (rival.best[0].score or 0.0) for rival in rivals if rival.best]
-    gap = max(bests) - study.sign * (study.best[0].score or 0.0)
+    lead = max(rival.merit for rival in rivals)
     # One trial says little about a space, so its gap counts for less.
-    scale = 0.1 * max(abs(max(bests)), 1e-9) * (1 + 2 / len(study.records))
+    scale = 0.1 * max(abs(lead), 1e-9) * (1 + 2 / len(study.records))
     stale_trials = len(study.records) - study.best[0].number
-    return max(math.exp(-gap / scale), _LEAST_PROMISE) / (1 + stale_trials / _STALE_AFTER_TRIALS)
+    return max(math.exp((study.merit - lead) / scale), _LEAST_PROMISE) / (1 + stale_trials / _STALE_AFTER_TRIALS)

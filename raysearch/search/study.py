@@ -1,6 +1,7 @@
 """One space on one fold: Optuna proposes its configurations, judges its pruning and records its trials."""
 
 import json
+import math
 import warnings
 import zlib
 from dataclasses import dataclass
@@ -66,6 +67,11 @@ class Study:
     @property
     def started(self) -> int:
         return len(self.records) + len(self.running)
+
+    @property
+    def merit(self) -> float:
+        """The best score so far, signed so that higher is better."""
+        return self.sign * (self.best[0].score or 0.0) if self.best else -math.inf
 
     def propose(self) -> Proposal | None:
         """The next configuration: valid, and not tried before. None once the space holds no other."""

@@ -25,8 +25,19 @@ SEEDS = 2
 COSTLY_FINALISTS = 2
 LARGE_DEV_CLIPS = 1000
 """A dev set this large ranks finalists well enough by itself."""
+_FAR_BEHIND = 0.1
+"""A space that trails by this share of the leader's score is kept only for fusion, and one seed does for that."""
 _TASK_S = 0.1
 """What a task costs beyond its fit."""
+
+
+@dataclass(frozen=True)
+class _Protocol:
+    held_out: HeldOut
+    finalists: int
+    """How many of a space's are refitted."""
+    refits: int
+    """Of each."""
 
 
 @dataclass(frozen=True)
@@ -67,17 +78,16 @@ def finalists_of(study: Study) -> list[TrialRecord]:
     return study.best[:KEPT_MODELS] + first
 
 
-def seconds_after_search(sweep: Sweep, study: Study) -> float:
+def seconds_after_search(sweep: Sweep, study: Study, studies: Sequence[Study]) -> float:
     """A guess at the core-seconds that a space's present finalists will need, fusion and final models included."""
     if not study.best:
         return 0.0
-    held_out, refitted = _protocol(sweep, study)
-    refits, family = INNER_FOLDS if held_out == "folds" else SEEDS, study.space.family
+    protocol, family = _protocol(sweep, study, _leader(study.fold, studies)), study.space.family
     fit_s = [refit_seconds(trial) + _TASK_S for trial in finalists_of(study)]
     # Fusions usually want one finalist's final model besides the best one's.
     finals_s = family.finish_cost * sum(fit_s[:2])
-    fusion_s = family.fuses_early * (refits + 1) * (min(family.finish_cost, 1) * fit_s[0] + _TASK_S)
-    return refits * sum(fit_s[:refitted]) + finals_s + fusion_s
+    fusion_s = family.fuses_early * (protocol.refits + 1) * (min(family.finish_cost, 1) * fit_s[0] + _TASK_S)
+    return protocol.refits * sum(fit_s[: protocol.finalists]) + finals_s + fusion_s
 
 
 def refit_finalists(sweep: Sweep, studies: Sequence[Study], deadline: float) -> dict[str, list[Candidate]]:
@@ -116,29 +126,35 @@ def refit_finalists(sweep: Sweep, studies: Sequence[Study], deadline: float) -> 
 def _plan(sweep: Sweep, fold: str, studies: Sequence[Study]) -> Iterator[_Finalist]:
     request, partition = sweep.inputs.request, sweep.inputs.partitions[fold]
     partition = replace(partition, test=partition.test[:0])
-    scored = [study for study in studies if study.fold == fold and study.best]
-    leader = max(scored, key=lambda study: study.sign * (study.best[0].score or 0.0))
+    leader = _leader(fold, studies)
     inner = inner_partitions(sweep.corpus, partition, INNER_FOLDS, request.seed)
-    for study in scored:
-        held_out, refitted = _protocol(sweep, study)
-        parts = inner if held_out == "folds" else [partition] * SEEDS
+    for study in (study for study in studies if study.fold == fold and study.best):
+        protocol = _protocol(sweep, study, leader)
+        held_out = protocol.held_out
+        parts = inner if held_out == "folds" else [partition] * protocol.refits
         for rank, trial in enumerate(finalists_of(study)):
             stem = sweep.store.scratch / fold / f"{file_name(trial.space)}.{trial.number}.{held_out}"
             refits = [
                 _Refit(part, seed_of(request.seed, fold, trial.space, trial.number, at), Path(f"{stem}.{at}.weights"))
-                for at, part in enumerate(parts if rank < refitted else [])
+                for at, part in enumerate(parts if rank < protocol.finalists else [])
             ]
             yield _Finalist(trial, rank, study is leader and rank == 0, held_out, refits)
 
 
-def _protocol(sweep: Sweep, study: Study) -> tuple[HeldOut, int]:
-    """How a space's finalists are refitted, and how many of them."""
+def _leader(fold: str, studies: Sequence[Study]) -> Study:
+    return max((study for study in studies if study.fold == fold), key=lambda study: study.merit)
+
+
+def _protocol(sweep: Sweep, study: Study, leader: Study) -> _Protocol:
     best, partition = Recipe(study.best[0].config), sweep.inputs.partitions[study.fold]
+    is_close = leader.merit - study.merit <= _FAR_BEHIND * abs(leader.merit)
+    seeds = SEEDS if is_close and best.family.uses_seed else 1
     if best.family.is_costly(best.config, sweep.hardware):
-        return "seeds", COSTLY_FINALISTS
+        return _Protocol("seeds", COSTLY_FINALISTS, seeds)
     is_divisible = len(np.unique(sweep.corpus.groups[partition.train])) > 1
-    uses_dev_alone = sweep.inputs.request.official_dev or len(partition.dev) >= LARGE_DEV_CLIPS or not is_divisible
-    return "seeds" if uses_dev_alone else "folds", KEPT_MODELS + 1
+    if sweep.inputs.request.official_dev or len(partition.dev) >= LARGE_DEV_CLIPS or not is_divisible:
+        return _Protocol("seeds", KEPT_MODELS + 1, seeds)
+    return _Protocol("folds", KEPT_MODELS + 1, INNER_FOLDS)
 
 
 def _calls(sweep: Sweep, finalist: _Finalist) -> list[Call]:

@@ -54,7 +54,7 @@ class _Host:
         self._sweep, self._studies, self._on_trial, self._is_embedded = sweep, studies, on_trial, is_embedded
         self._checkpoints = checkpoint_folder(sweep.store, sweep.inputs.request.storage, is_embedded)
         self._kept = {study: finalists_of(study) for study in studies}
-        self._owed_s = {study: seconds_after_search(sweep, study) for study in studies}
+        self._owed_s = {study: seconds_after_search(sweep, study, studies) for study in studies}
         self._train_seconds = {
             fold: sum(sweep.corpus.clips[clip].seconds for clip in partition.train)
             for fold, partition in sweep.inputs.partitions.items()
@@ -96,7 +96,9 @@ class _Host:
             if other.number not in {finalist.number for finalist in kept}:
                 self._sweep.searched_path(other).unlink(missing_ok=True)
         if kept != self._kept[study]:
-            self._kept[study], self._owed_s[study] = kept, seconds_after_search(self._sweep, study)
+            self._kept[study] = kept
+            rivals = [other for other in self._studies if other.fold == study.fold]
+            self._owed_s |= {rival: seconds_after_search(self._sweep, rival, rivals) for rival in rivals}
         self._on_trial(record)
 
     def tick(self) -> None:

@@ -21,6 +21,7 @@ from raysearch.reporting.records import Results, SweepRecord
 from raysearch.sweeps.request import SweepRequest, check_name
 
 FORMAT_VERSION = 1
+CACHE = "cache"
 SETTINGS, STATUS, RESULTS, SCRATCH = "sweep.json", "status.json", "results.json", "scratch"
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -91,7 +92,7 @@ class Store:
     @property
     def cache(self) -> Path:
         """Shards and probes, shared by every sweep of the workdir."""
-        return self.workdir / "cache"
+        return self.workdir / CACHE
 
     @property
     def scratch(self) -> Path:

@@ -4,10 +4,20 @@ import sys
 
 import pytest
 
+import raysearch
+
 
 def test_help_imports_nothing_heavy():
     script = "import sys, raysearch.cli.main; print({'numpy', 'torch', 'ray', 'mlflow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_inspect_uses_the_cache_of_a_workdir_but_makes_none(synthetic, tmp_path, monkeypatch):
+    first = raysearch.inspect(synthetic, workdir=tmp_path / "absent")
+    assert not list(tmp_path.iterdir())
+    raysearch.inspect(synthetic, workdir=tmp_path)
+    monkeypatch.setattr("raysearch.corpus.probe.load", lambda *_: pytest.fail("A known clip was decoded again."))
+    assert raysearch.inspect(synthetic, workdir=tmp_path) == first
 
 
 def test_inspect_prints_what_it_understood(command, synthetic):

@@ -196,7 +196,7 @@ def test_the_missing_extra_is_named(monkeypatch):
 
 
 def test_auto_takes_the_best_encoder_that_the_budget_allows(monkeypatch):
-    monkeypatch.setattr(encoders, "has_fast_bf16", lambda device: False)
+    monkeypatch.setattr("raysearch.devices.has_fast_bf16", lambda device: False)
 
     def best(budget_s, gpus=0):
         return pretrained.affordable(Situation(Hardware(2, gpus), 7_000, 19_000, budget_s))[0].split("whisper-")[1]

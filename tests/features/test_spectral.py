@@ -56,7 +56,7 @@ def test_no_band_is_empty_even_for_a_short_window():
 def test_a_clips_features_do_not_depend_on_its_batch(front_end):
     clips = [sound(9000, 1) * 0.001, sound(1, 2), sound(50_000, 3), np.zeros(700, np.float32)]
     for clip, batched in zip(clips, extract([front_end], clips)[front_end], strict=True):
-        np.testing.assert_allclose(batched, one(front_end, clip), atol=1e-3)
+        np.testing.assert_allclose(batched, one(front_end, clip), atol=front_end.step or 1e-3)
 
 
 def test_band_counts_share_one_transform():

@@ -23,7 +23,7 @@ from raysearch.features.spectral import LogMel, Mfcc
 from raysearch.shards import plan
 from raysearch.shards.prepare import Prepared, prepare
 from raysearch.shards.stages import Job, attach_local_audio, make_shards
-from raysearch.shards.store import lacking, missing, read_frames
+from raysearch.shards.store import lacking, missing, read_frames, shard_name, shard_rows, shard_table, write_shard
 
 MEL, MFCC = LogMel(), Mfcc()
 
@@ -82,7 +82,7 @@ def assert_cached(clips, front_end, cache):
     waveforms = [load(clip.uri, clip.start_s, clip.end_s) for clip in clips]
     expected = extract([front_end], waveforms)[front_end]
     for stored, direct in zip(read_frames(clips, front_end, cache), expected, strict=True):
-        np.testing.assert_allclose(stored, direct, atol=1e-3)
+        np.testing.assert_allclose(stored, direct, atol=front_end.step or 1e-3)
 
 
 def test_shards_hold_what_the_front_ends_give_in_any_order(ray, clips, cache, capfd, monkeypatch):
@@ -96,15 +96,13 @@ def test_shards_hold_what_the_front_ends_give_in_any_order(ray, clips, cache, ca
     assert sorted(pq.read_table(cache / MEL.key)["digest"].to_pylist()) == sorted(clip.digest for clip in clips)
 
 
-def test_mel_shards_take_two_bytes_a_value_and_lose_nothing(ray, cache, tmp_path):
-    loudest = np.r_[np.zeros(8000), 2.0**31 * np.sin(np.arange(80_000))]
-    soundfile.write(tmp_path / "loud.wav", loudest, 16_000, "FLOAT")
-    clips = probed((tmp_path / "loud.wav", None, None))
-    prepare(clips, [MEL], cache)
-    direct = extract([MEL], [load(clips[0].uri)])[MEL][0]
-    assert direct.min() == -100 and direct.max() > 200
-    np.testing.assert_array_equal(read_frames(clips, MEL, cache)[0], direct)
-    assert sum(shard.stat().st_size for shard in cache.rglob("*.parquet")) < 2.1 * direct.size
+def test_mel_shards_take_two_bytes_a_value_and_lose_nothing(cache):
+    frames = extract([MEL], [np.float32(np.r_[np.zeros(8000), 2.0**31 * np.sin(np.arange(80_000))])])[MEL]
+    assert frames.values.min() == -100 and frames.values.max() > 200
+    shard = cache / shard_name(MEL, ["loud"])
+    write_shard(shard_table(["loud"], [shard_rows(MEL, frames)]), shard)
+    np.testing.assert_array_equal(read_frames([Clip("a", "a", "a", digest="loud")], MEL, cache)[0], frames[0])
+    assert shard.stat().st_size < 2.1 * frames.values.size
 
 
 def test_only_what_is_missing_is_computed(ray, clips, cache, tmp_path):

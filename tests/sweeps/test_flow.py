@@ -100,6 +100,20 @@ def test_finalists_are_refitted_over_folds_unless_they_are_costly(results):
     assert (rows["resnest"].held_out, rows["resnest"].dev.clips) == ("seeds", 30)
 
 
+def test_a_second_seed_goes_only_to_finalists_that_could_win_and_that_it_could_change(
+    running_ray, synthetic, toy_space, tmp_path, grid
+):
+    def refits(name, spaces):
+        totals = {}
+        options = {"trials": 1, "official_dev": True, "robustness_grid": grid, "name": name, "workdir": tmp_path}
+        raysearch.sweep(synthetic, spaces=spaces, progress=lambda now: totals.update({now.stage: now.total}), **options)
+        return totals["finalists"]
+
+    leader, close, far = (toy_space(f"q{quality}", quality=quality / 100) for quality in (90, 85, 50))
+    assert refits("toys", [leader, close, far]) == 2 + 2 + 1
+    assert refits("unseeded", ["functionals"]) == 1
+
+
 def test_every_bundle_copied_elsewhere_reproduces_its_saved_predictions_singly_and_in_a_batch(
     results, folder, tmp_path
 ):
