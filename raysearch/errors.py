@@ -1,4 +1,4 @@
-"""The errors that reach users as a message instead of a traceback."""
+"""The errors and warnings that reach users as a plain message."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 class RaysearchError(Exception):
     """A problem that the user can fix. The message names the cause."""
+
+
+class RaysearchWarning(UserWarning):
+    """If a trial issues one, it becomes a note of the sweep: nobody reads a worker's own output."""
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ import pytest
 def pytest_configure(config):
     # Two processes that fill one numba cache at once can leave it crashing librosa (numba/numba#10128).
     worker = os.environ.get("PYTEST_XDIST_WORKER", "main")
-    os.environ["NUMBA_CACHE_DIR"] = str(config.cache.mkdir(f"numba-{worker}"))
+    os.environ["NUMBA_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / f"numba-{worker}")
 
 
 @pytest.fixture(scope="session")

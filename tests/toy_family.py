@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -9,6 +10,7 @@ from typing import Literal
 import numpy as np
 import ray
 
+from raysearch.errors import RaysearchWarning
 from raysearch.families.base import Family, Model, ModelState, Resources, Section, Step
 from raysearch.features.front_end import FrontEnd
 
@@ -22,7 +24,7 @@ class Loudness(FrontEnd):
 
 
 class Behaviour(Section):
-    mode: Literal["fine", "diverge", "no_memory", "raise", "die_once", "needs_half_a_gpu"] = "fine"
+    mode: Literal["fine", "diverge", "no_memory", "raise", "warn", "die_once", "needs_half_a_gpu"] = "fine"
     quality: float = 0.5
     epochs: int = 1
     sleep_s: float = 0.0
@@ -70,6 +72,8 @@ class Toy(Family[Settings]):
             raise MemoryError("too big")
         if asked.mode == "raise":
             raise KeyError("a fault in the family")
+        if asked.mode == "warn":
+            warnings.warn("Going on eagerly.", RaysearchWarning, stacklevel=1)
         vectors = LeastSquares(np.zeros(0)).embed(train.features)
         goal = (
             train.targets[:, None]

@@ -4,11 +4,13 @@ import math
 import socket
 import sys
 import time
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from raysearch.errors import RaysearchWarning
 from raysearch.families.base import ModelState, Step, Variant
 from raysearch.reporting.records import TrialState
 from raysearch.search.fit import Fit, Workbench
@@ -32,6 +34,7 @@ class Report:
     variants: list[Variant] = field(default_factory=list)
     model: ModelState | None = None
     error: str | None = None
+    notes: list[str] = field(default_factory=list)
 
 
 def run_trial(fit: Fit, keep_above: float) -> Iterator[Report]:
@@ -40,7 +43,7 @@ def run_trial(fit: Fit, keep_above: float) -> Iterator[Report]:
         bench = Workbench(fit)
         report.started_at = time.time()  # Loading a library is no measure of what the next trial will cost.
         rung = bench.family.prune_after or math.inf
-        for step in bench.search():
+        for step in _noting_warnings(bench.search(), report.notes):
             _note(report, step)
             if step.score is not None and step.progress >= rung:
                 rung *= REDUCTION_FACTOR
@@ -56,6 +59,16 @@ def run_trial(fit: Fit, keep_above: float) -> Iterator[Report]:
         sys.modules["torch"].cuda.empty_cache()  # Other trials share the card.
     report.seconds = time.time() - report.started_at
     yield report
+
+
+def _noting_warnings(steps: Iterator[Step], notes: list[str]) -> Iterator[Step]:
+    while True:
+        with warnings.catch_warnings(record=True, action="always", category=RaysearchWarning) as caught:
+            step = next(steps, None)
+        notes += [str(warning.message) for warning in caught or () if warning.category is RaysearchWarning]
+        if step is None:
+            return
+        yield step
 
 
 def _note(report: Report, step: Step) -> None:

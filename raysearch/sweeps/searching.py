@@ -83,6 +83,7 @@ class _Host:
 
     def keep(self, study: Study, proposal: Proposal, report: Report) -> None:
         where = study.fold, study.space.name, proposal.number
+        self._sweep.notes += [f"{study.space.name}: {note}" for note in report.notes]
         if report.model is not None:
             write_state(self._sweep.store.trial_path("searched", *where), report.model)
         if report.variants and study.fold == MAIN_FOLD:

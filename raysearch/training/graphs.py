@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from raysearch.errors import RaysearchWarning
+
 
 class Graphed:
     """Calls `work(*arguments)`, with one graph for each set of tensor shapes and other (hashable) arguments.
@@ -69,7 +71,9 @@ class Graphed:
             # A broken capture leaves the generator believing that it is still being captured.
             generator.graphsafe_set_state(random_state)
             self.enabled = False
-            warnings.warn(f"CUDA graph capture failed; going on eagerly, which is slower: {error}", stacklevel=3)
+            cause = str(error).partition("\n")[0]
+            message = f"CUDA graph capture failed; going on eagerly, which is slower: {cause}"
+            warnings.warn(message, RaysearchWarning, stacklevel=3)
             return False
         self.graphs[key] = graph, inputs
         return True

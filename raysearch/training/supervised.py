@@ -179,11 +179,15 @@ def _fit_scaling(network: SupervisedNetwork, frames: Frames, objective: Objectiv
     network.target_std.fill_(objective.std)
     if network.scaling == "none":
         return
-    # About one window's worth of each clip, so that a long recording counts no more than it does in training.
-    clips = (frames[clip] for clip in range(0, len(frames), -(-len(frames) // _MAX_STATISTICS_CLIPS)))
-    samples = [clip[:: max(1, len(clip) // network.window)] for clip in clips]
-    if network.scaling == "clip":
-        samples = [sample - sample.mean(0) for sample in samples]
-    values = np.concatenate(samples)
-    network.input_mean.copy_(torch.from_numpy(values.mean(0, dtype=np.float64)))
-    network.input_std.copy_(torch.from_numpy(values.std(0, dtype=np.float64).clip(min=_MIN_INPUT_STD)))
+    count, (total, squares) = 0, np.zeros((2, frames.dimensions))
+    for clip in range(0, len(frames), -(-len(frames) // _MAX_STATISTICS_CLIPS)):
+        # About one window's worth of each clip, so that a long recording counts no more than it does in training.
+        sample = frames[clip][:: max(1, frames.lengths[clip] // network.window)].astype(np.float64)
+        if network.scaling == "clip":
+            sample -= sample.mean(0)
+        count += len(sample)
+        total += sample.sum(0)
+        squares += np.einsum("ij,ij->j", sample, sample)
+    mean = total / count
+    network.input_mean.copy_(torch.from_numpy(mean))
+    network.input_std.copy_(torch.from_numpy(np.sqrt((squares / count - mean**2).clip(min=_MIN_INPUT_STD**2))))

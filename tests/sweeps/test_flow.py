@@ -114,6 +114,12 @@ def test_a_second_seed_goes_only_to_finalists_that_could_win_and_that_it_could_c
     assert refits("unseeded", ["functionals"]) == 1
 
 
+def test_a_warning_from_the_trials_is_one_note_of_the_sweep(running_ray, synthetic, toy_space, tmp_path):
+    space = toy_space(mode="warn", quality=[0.4, 0.5, 0.6])
+    results = raysearch.sweep(synthetic, spaces=[space], search_only=True, workdir=tmp_path)
+    assert results.sweep.notes == ["toy: Going on eagerly."]
+
+
 def test_every_bundle_copied_elsewhere_reproduces_its_saved_predictions_singly_and_in_a_batch(
     results, folder, tmp_path
 ):

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from raysearch.features.frames import Frames
+from raysearch.networks.autoencoders import AttentionAutoencoder, RecurrentAutoencoder, Shape
 from raysearch.networks.crnn import Crnn
 from raysearch.networks.encoder import SupervisedNetwork
 from raysearch.networks.residual import resnest
@@ -14,6 +15,7 @@ from raysearch.networks.transformer import Transformer
 from raysearch.training.adam import Adam
 from raysearch.training.augment import Augmentation
 from raysearch.training.batches import GPU_BUCKETS
+from raysearch.training.reconstruction import Framing, Reconstruction
 from raysearch.training.scoring import Scorer
 from raysearch.training.stepper import Stepper
 from raysearch.training.supervised import Regimen, Trainer
@@ -81,6 +83,21 @@ def test_an_epoch_never_waits_for_the_gpu(network, frames):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert trainer.stepper.mean_loss() > 0
+
+
+@pytest.mark.parametrize("cell", ["gru", "lstm", "peephole_lstm"])
+@pytest.mark.parametrize("attends", [False, True])
+def test_a_captured_autoencoder_learns_what_it_does_on_the_cpu(frames, cell, attends):
+    torch.manual_seed(0)
+    shape = Shape(12, cell, layers=2, units=8, dimensions=8, bidirectional_encoder=True)
+    network = AttentionAutoencoder(shape, 8) if attends else RecurrentAutoencoder(shape, bidirectional_decoder=True)
+    losses = {}
+    for device in ("cpu", "cuda"):
+        options = {"batch_size": 16, "learning_rate": 1e-2, "bf16": False, "device": device}
+        training = Reconstruction([copy.deepcopy(network).to(device)], frames, Framing(40, (-60,)), **options)
+        losses[device] = [training.run_epoch(np.random.default_rng(epoch)) for epoch in range(4)]
+    assert training.steppers[0].graphed.graphs
+    assert losses["cuda"] == pytest.approx(losses["cpu"], rel=0.02)
 
 
 def test_a_failed_capture_warns_and_training_goes_on_eagerly():
