@@ -164,6 +164,10 @@ class Family(ABC, Generic[Config]):
     def resources(self, config: Config, hardware: Hardware) -> Resources:
         return Resources()
 
+    def work(self, config: Config) -> float:
+        """What a step takes, in any unit. Of two trials that dev cannot tell apart, the pruner keeps the cheaper."""
+        return 1.0
+
     def is_costly(self, config: Config, hardware: Hardware) -> bool:
         """Whether refitting a finalist over folds would take out of all proportion long."""
         return False

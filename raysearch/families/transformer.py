@@ -38,13 +38,19 @@ class TransformerSettings(SupervisedSettings):
 
 class TransformerFamily(SupervisedFamily[TransformerSettings]):
     settings = TransformerSettings
-    prune_after = 5  # Earlier scores mostly tell which learning rate is highest
+    prune_after = 4  # Earlier scores mostly tell which learning rate is highest
     relative_cost = 6.0
     gpu_share = 0.125
 
     def encoder(self, config: TransformerSettings) -> Transformer:
         sizes = config.model.model_dump(exclude={"head_dropout"})
         return Transformer(config.features.dimensions, config.features.window_frames, **sizes)
+
+    def work(self, config: TransformerSettings) -> float:
+        """Multiplications, counting the softmax of one attention score as thirty."""
+        model, tokens = config.model, config.features.window_frames / config.model.stride
+        a_token = model.width * (4 * model.width + 2 * model.ffn_width) + tokens * (2 * model.width + 30 * model.heads)
+        return model.layers * tokens * a_token
 
 
 FAMILY = TransformerFamily()

@@ -21,6 +21,8 @@ from raysearch.spaces.space import Space, config_document
 _RANDOM_START = 8
 _REPEATS_BEFORE_RANDOM = 3
 _REPEATS_BEFORE_EXHAUSTED = 300
+# At a rung, twice the work must buy this many dev clips' share of the score, and at most this share.
+_HANDICAP_CLIPS, _MOST_HANDICAP = 2, 0.025
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Proposal:
     config: dict[str, Any]
     is_listed: bool
     """From the space's `try_first`: it runs to its end, whatever the pruner thinks."""
+    work: float
     trial: optuna.Trial
 
 
@@ -37,7 +40,9 @@ def seed_of(*parts: object) -> int:
 
 
 class Study:
-    def __init__(self, storage: optuna.storages.BaseStorage, fold: str, space: Space, metric: str, seed: int) -> None:
+    def __init__(
+        self, storage: optuna.storages.BaseStorage, fold: str, space: Space, metric: str, seed: int, dev_clips: int
+    ) -> None:
         self.fold, self.space, self.sign = fold, space, sign(metric)
         self.running: dict[int, Proposal] = {}
         self.records: list[TrialRecord] = []
@@ -45,6 +50,7 @@ class Study:
         """The trials that ran to their end with a score, best first."""
         self.is_exhausted = False
         self._seed = seed
+        self._handicap = min(_HANDICAP_CLIPS / dev_clips, _MOST_HANDICAP)
         self._distributions = {key: _distribution(parameter) for key, parameter in space.parameters.items()}
         self._study = optuna.create_study(
             storage=storage,
@@ -84,7 +90,7 @@ class Study:
             valid = self.space.config(self.space.nearest_valid(trial.params))
             config = config_document(self.space.family_name, valid)
             if _key(config) not in tried:
-                self.running[number] = Proposal(number, config, is_listed, trial)
+                self.running[number] = Proposal(number, config, is_listed, self.space.family.work(valid), trial)
                 return self.running[number]
             self._study.tell(trial, state=TrialState.FAIL)
         self.is_exhausted = True
@@ -93,8 +99,9 @@ class Study:
     def should_prune(self, proposal: Proposal, progress: int, signed_score: float) -> bool:
         if self.space.family.prune_after is None:
             return False
+        handicapped = signed_score / proposal.work ** math.copysign(self._handicap / math.log(2), signed_score)
         with warnings.catch_warnings(action="ignore"):  # A retried trial reports the same steps again.
-            proposal.trial.report(signed_score, progress)
+            proposal.trial.report(handicapped, progress)
         return proposal.trial.should_prune() and not proposal.is_listed
 
     def finish(self, proposal: Proposal, record: TrialRecord) -> None:

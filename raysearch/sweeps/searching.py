@@ -30,10 +30,14 @@ def search(sweep: Sweep, on_trial: Callable[[TrialRecord], None], is_embedded: b
     """Runs the trials that are still owed. `on_trial` hears of every finished trial, earlier ones included."""
     from raysearch.search.tuner import run_search  # Not before Ray starts, when `connect` imports Tune for free.
 
-    request = sweep.inputs.request
+    request, partitions = sweep.inputs.request, sweep.inputs.partitions
     storage = open_storage(sweep.store.folder)
-    folds = [MAIN_FOLD] if request.search_only else sweep.inputs.partitions
-    studies = [Study(storage, fold, s, sweep.inputs.metric, request.seed) for fold in folds for s in sweep.spaces]
+    folds = [MAIN_FOLD] if request.search_only else partitions
+    studies = [
+        Study(storage, fold, space, sweep.inputs.metric, request.seed, len(partitions[fold].dev))
+        for fold in folds
+        for space in sweep.spaces
+    ]
     for study in studies:
         for record in study.records:
             on_trial(record)

@@ -15,7 +15,7 @@ CONTINUOUS = {"quality": {"min": 0.0, "max": 1.0}}
 def study_of(folder, model=CONTINUOUS, name="toy", metric="uar", fold="main", seed=0, **more):
     folder.mkdir(exist_ok=True)
     space = parse_space(name, {"family": "tests.toy_family:FAMILY", "model": model, **more})
-    return Study(open_storage(folder), fold, space, metric, seed)
+    return Study(open_storage(folder), fold, space, metric, seed, dev_clips=90)
 
 
 def run(study, trials, score=lambda config: config["model"]["quality"], seconds=1.0):
@@ -25,6 +25,27 @@ def run(study, trials, score=lambda config: config["model"]["quality"], seconds=
         times = {"started_at": proposal.number, "seconds": seconds}
         study.finish(proposal, TrialRecord(state="complete", score=score(proposal.config), **where, **times))
     return [record.config["model"].get("quality") for record in study.records]
+
+
+@pytest.mark.parametrize(
+    ("dev_clips", "small_score", "large_score", "is_pruned"),
+    [
+        (90, 0.60, 0.62, True),
+        (90, 0.60, 0.66, False),
+        (2000, 0.60, 0.62, False),
+        (90, -5.0, -4.9, True),
+        (90, -5, -4.5, False),
+    ],
+)
+def test_four_times_the_work_passes_a_rung_only_with_a_lead_that_dev_can_show(
+    tmp_path, dev_clips, small_score, large_score, is_pruned
+):
+    sizes = {"model": {"layers": [1, 4]}, "try_first": [{"model": {"layers": 1}}]}
+    space = parse_space("sizes", {"family": "transformer", **sizes})
+    study = Study(open_storage(tmp_path), "main", space, "uar", 0, dev_clips)
+    small, large, rung = study.propose(), study.propose(), space.family.prune_after
+    assert not study.should_prune(small, rung, small_score)
+    assert study.should_prune(large, rung, large_score) == is_pruned
 
 
 def test_a_resumed_search_proposes_what_an_unbroken_one_does(tmp_path):
@@ -55,7 +76,7 @@ def test_a_small_space_is_tried_once_through_with_its_listed_configuration_first
 
 def test_a_constraint_wastes_no_trial(tmp_path):
     space = parse_space("heads", {"family": "transformer", "model": {"heads": [2, 5, 7], "width": [10, 14, 35]}})
-    study = Study(open_storage(tmp_path), "main", space, "uar", 0)
+    study = Study(open_storage(tmp_path), "main", space, "uar", 0, dev_clips=90)
     run(study, 6, score=lambda config: 0.5)
     pairs = {(record.config["model"]["heads"], record.config["model"]["width"]) for record in study.records}
     assert pairs == {(2, 10), (2, 14), (5, 10), (5, 35), (7, 14), (7, 35)}
