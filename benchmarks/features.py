@@ -4,11 +4,12 @@ Both sides start with their processes up and their libraries loaded, decode ever
 """
 
 import csv
+import importlib
 import multiprocessing
 import os
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -64,6 +65,8 @@ def main() -> None:
 
     processes = local_hardware().cpus
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    # One process fills numba's cache first: several at once can spoil it (numba/numba#10128).
+    importlib.import_module("librosa.feature.spectral")
     with tempfile.TemporaryDirectory() as audio, multiprocessing.get_context("spawn").Pool(processes) as pool:
         files = pool.map(partial(to_wav, folder=Path(audio)), sources)
         clips = read_unlabelled(audio)
@@ -81,11 +84,14 @@ def main() -> None:
                 prepare(clips[:count], front_ends, Path(cache))
                 return time.perf_counter() - began
 
+        def warmed_up(side: Callable[..., float], front_ends: Sequence[Mfcc | LogMel]) -> float:
+            os.sync()  # Neither side pays for what was written before it.
+            side(front_ends, CHUNK_CLIPS * processes)
+            return side(front_ends, len(files))
+
         with connect():
-            for side in (baseline, ours):
-                side([Mfcc()], CHUNK_CLIPS * processes)
             for name, (front_ends, target) in WORK.items():
-                plain_s, our_s = baseline(front_ends, len(files)), ours(front_ends, len(files))
+                plain_s, our_s = (warmed_up(side, front_ends) for side in (baseline, ours))
                 work = f"{name}, {len(files):,} WAV clips"
                 print_row(work, baseline=plain_s, ours=our_s, unit="s", ratio=plain_s / our_s, target=target)
 

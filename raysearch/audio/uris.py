@@ -6,7 +6,6 @@ import posixpath
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import unquote
 
@@ -52,10 +51,10 @@ def open_file(uri: str) -> BinaryIO:
     if is_remote(uri):
         store, path = _store(uri)
         return store.open_input_file(path)
-    local = Path(absolute(uri))
-    if not local.is_file():  # Opening a pipe or a device could block for ever.
+    local = absolute(uri)  # As text: a Path would take longer to make than a short clip takes to read.
+    if not os.path.isfile(local):  # noqa: PTH113  (Opening a pipe or a device could block for ever.)
         raise FileNotFoundError(errno.ENOENT, "no such file", uri)
-    return local.open("rb")
+    return open(local, "rb")  # noqa: PTH123
 
 
 def walk(folder: str) -> Iterator[str]:

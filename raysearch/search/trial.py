@@ -15,7 +15,7 @@ from raysearch.families.base import ModelState, Step, Variant
 from raysearch.reporting.records import TrialState
 from raysearch.search.fit import Fit, Workbench
 
-REDUCTION_FACTOR = 3
+REDUCTION_FACTOR = 2
 """Each rung of the pruner lies this many times further on, and one trial in this many passes it."""
 
 

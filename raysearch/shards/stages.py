@@ -15,7 +15,7 @@ from raysearch.shards.source import decoded, fetched
 from raysearch.shards.store import shard_name, shard_rows, shard_table, write_shard
 
 # Front ends take this much at a time, which bounds their spectrograms and keeps those near the core.
-_SAMPLES_AT_ONCE = 20 * SAMPLE_RATE
+_SAMPLES_AT_ONCE = 40 * SAMPLE_RATE
 
 
 @dataclass(frozen=True)

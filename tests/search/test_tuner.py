@@ -57,7 +57,7 @@ def test_each_kind_of_failure_is_recorded_and_the_sweep_goes_on(search, toy_spac
     states = Counter(trial.state for trial in searched)
     assert states["pruned"] > 0
     assert states["pruned"] + states["complete"] == 12
-    assert all(trial.progress in (2, 6) for trial in searched if trial.state == "pruned")
+    assert all(trial.progress in (2, 4, 8) for trial in searched if trial.state == "pruned")
     assert max(searched, key=lambda trial: trial.config["model"]["quality"]).state == "complete"
 
 
