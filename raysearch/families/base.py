@@ -165,7 +165,7 @@ class Family(ABC, Generic[Config]):
         return Resources()
 
     def work(self, config: Config) -> float:
-        """What a step takes, in any unit. Of two trials that dev cannot tell apart, the pruner keeps the cheaper."""
+        """What a step takes, in any unit. Of two trials that dev cannot tell apart, the search favours the cheaper."""
         return 1.0
 
     def is_costly(self, config: Config, hardware: Hardware) -> bool:

@@ -38,7 +38,7 @@ class TransformerSettings(SupervisedSettings):
 
 class TransformerFamily(SupervisedFamily[TransformerSettings]):
     settings = TransformerSettings
-    prune_after = 4  # Earlier scores mostly tell which learning rate is highest
+    prune_after = 8  # Earlier scores mostly tell which learning rate is highest
     relative_cost = 6.0
     gpu_share = 0.125
 

@@ -12,6 +12,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import TrialState
 
 from raysearch.evaluation.metrics import sign
+from raysearch.models.composite import Recipe
 from raysearch.reporting.records import TrialRecord
 from raysearch.search.journal import RECORD
 from raysearch.search.trial import REDUCTION_FACTOR
@@ -21,7 +22,7 @@ from raysearch.spaces.space import Space, config_document
 _RANDOM_START = 8
 _REPEATS_BEFORE_RANDOM = 3
 _REPEATS_BEFORE_EXHAUSTED = 300
-# At a rung, twice the work must buy this many dev clips' share of the score, and at most this share.
+# To the sampler and the pruner, twice the work must buy this many dev clips' share of the score, up to a limit.
 _HANDICAP_CLIPS, _MOST_HANDICAP = 2, 0.025
 
 
@@ -31,7 +32,6 @@ class Proposal:
     config: dict[str, Any]
     is_listed: bool
     """From the space's `try_first`: it runs to its end, whatever the pruner thinks."""
-    work: float
     trial: optuna.Trial
 
 
@@ -90,7 +90,7 @@ class Study:
             valid = self.space.config(self.space.nearest_valid(trial.params))
             config = config_document(self.space.family_name, valid)
             if _key(config) not in tried:
-                self.running[number] = Proposal(number, config, is_listed, self.space.family.work(valid), trial)
+                self.running[number] = Proposal(number, config, is_listed, trial)
                 return self.running[number]
             self._study.tell(trial, state=TrialState.FAIL)
         self.is_exhausted = True
@@ -99,9 +99,8 @@ class Study:
     def should_prune(self, proposal: Proposal, progress: int, signed_score: float) -> bool:
         if self.space.family.prune_after is None:
             return False
-        handicapped = signed_score / proposal.work ** math.copysign(self._handicap / math.log(2), signed_score)
         with warnings.catch_warnings(action="ignore"):  # A retried trial reports the same steps again.
-            proposal.trial.report(handicapped, progress)
+            proposal.trial.report(self._handicapped(signed_score, proposal.config), progress)
         return proposal.trial.should_prune() and not proposal.is_listed
 
     def finish(self, proposal: Proposal, record: TrialRecord) -> None:
@@ -120,10 +119,10 @@ class Study:
             return {}
         with warnings.catch_warnings(action="ignore"):
             evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
-            return {
-                k: float(v)
-                for k, v in optuna.importance.get_param_importances(self._study, evaluator=evaluator).items()
-            }
+            shares = optuna.importance.get_param_importances(
+                self._study, evaluator=evaluator, target=lambda trial: -self.sign * trial.user_attrs[RECORD]["score"]
+            )
+        return {key: float(share) for key, share in shares.items()}
 
     def _ask(self, number: int, attempt: int, fixed: dict[str, Any]) -> optuna.Trial:
         # A sampler of its own for each proposal makes a resumed search go on as an unbroken one would.
@@ -142,10 +141,14 @@ class Study:
 
     def _tell(self, optuna_number: int, record: TrialRecord) -> None:
         if record.score is not None and record.state != "pruned":
-            self._study.tell(optuna_number, self.sign * record.score)
+            self._study.tell(optuna_number, self._handicapped(self.sign * record.score, record.config))
         else:
             # TPE ignores failed trials and would return to them. Pruned ones count as poor.
             self._study.tell(optuna_number, state=TrialState.PRUNED)
+
+    def _handicapped(self, signed_score: float, config: dict[str, Any]) -> float:
+        work = self.space.family.work(Recipe(config).config)
+        return signed_score / work ** math.copysign(self._handicap / math.log(2), signed_score)
 
     def _remember(self, record: TrialRecord) -> None:
         self.records.append(record)

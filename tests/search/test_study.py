@@ -1,4 +1,5 @@
 import math
+import statistics
 
 import pytest
 
@@ -46,6 +47,16 @@ def test_four_times_the_work_passes_a_rung_only_with_a_lead_that_dev_can_show(
     small, large, rung = study.propose(), study.propose(), space.family.prune_after
     assert not study.should_prune(small, rung, small_score)
     assert study.should_prune(large, rung, large_score) == is_pruned
+
+
+def test_the_sampler_turns_to_small_networks_where_size_gains_nothing(tmp_path):
+    sizes = {"model": {"layers": {"min": 1, "max": 12}, "dropout": {"min": 0.0, "max": 0.5}}}
+    study = Study(
+        open_storage(tmp_path), "main", parse_space("sizes", {"family": "transformer", **sizes}), "uar", 0, 90
+    )
+    run(study, 40, score=lambda config: 0.6 - config["model"]["dropout"] / 100)
+    assert statistics.median(record.config["model"]["layers"] for record in study.records[20:]) <= 3
+    assert study.importances()["model.dropout"] > 0.5
 
 
 def test_a_resumed_search_proposes_what_an_unbroken_one_does(tmp_path):
