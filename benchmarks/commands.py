@@ -14,21 +14,20 @@ TABLES = ("crema-d/emotion.csv", "infant-cry/manifest.csv")
 PREDICTED_CLIPS = 300
 
 
-def time_stages(table: Path, workdir: Path) -> None:
+def time_stages(table: Path, workdir: Path, budget: str) -> None:
     began: dict[str, float] = {}
     results = raysearch.sweep(
-        table, name="s", workdir=workdir, progress=lambda s: began.setdefault(s.stage, time.time())
+        table, name="s", workdir=workdir, budget=budget, progress=lambda now: began.setdefault(now.stage, time.time())
     )
     seconds = {stage: end - start for (stage, start), (_, end) in pairwise([*began.items(), ("", time.time())])}
-    scores = {split: getattr(results.winner, split).values[results.sweep.metric] for split in ("dev", "test")}
-    print_row(f"Stages on {table.parent.name}", **seconds, winner=results.winner.name, **scores)
+    print_row(f"Stages on {table.parent.name}, winner {results.winner.name}", **seconds)
 
 
-def time_commands(table: Path, workdir: Path) -> None:
+def time_commands(table: Path, workdir: Path, budget: str) -> None:
     clips = [clip.uri for clip in list_audio([table])[:PREDICTED_CLIPS]]
     commands = {
         "inspect, cached": ("inspect", table),
-        "sweep, finished": ("sweep", table, "--name", "s"),
+        "sweep, finished": ("sweep", table, "--name", "s", "--budget", budget),
         **{name: (name, "s") for name in ("status", "logs", "best", "report")},
         "predict, one clip": ("predict", "s", clips[0]),
         f"predict, {PREDICTED_CLIPS} clips": ("predict", "s", *clips),
@@ -45,11 +44,12 @@ def time_commands(table: Path, workdir: Path) -> None:
 def main() -> None:
     parser = parser_with_data(__doc__)
     parser.add_argument("--tables", nargs="+", default=TABLES, help="relative to data/")
+    parser.add_argument("--budget", default="10m")
     options = parser.parse_args()
     for table in options.tables:
         with tempfile.TemporaryDirectory() as workdir:
-            time_stages(options.data / "data" / table, Path(workdir))
-            time_commands(options.data / "data" / table, Path(workdir))
+            time_stages(options.data / "data" / table, Path(workdir), options.budget)
+            time_commands(options.data / "data" / table, Path(workdir), options.budget)
 
 
 if __name__ == "__main__":
