@@ -1,4 +1,4 @@
-"""Runs every CPU benchmark, each in a process of its own. Takes about half an hour on two cores."""
+"""Runs every CPU benchmark, each in a process of its own. Takes about 20 minutes on two cores."""
 
 import subprocess
 import sys
