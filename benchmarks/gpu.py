@@ -21,7 +21,7 @@ from raysearch.networks.encoder import SupervisedNetwork
 from raysearch.networks.residual import resnest
 from raysearch.networks.transformer import Transformer
 from raysearch.training.scoring import Scorer
-from raysearch.training.supervised import Regimen, Trainer
+from raysearch.training.trainer import Regimen, Trainer
 
 TRAIN_CLIPS, DEV_CLIPS, WIDTH, CLASSES, LEARNING_RATE = 273, 91, 36, 5, 5e-5
 WARM_UP_EPOCHS = 3  # the second one captures the last of the graphs

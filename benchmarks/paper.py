@@ -14,7 +14,7 @@ from raysearch.features.frames import Frames
 from raysearch.features.front_end import extract
 from raysearch.models.composite import Recipe
 from raysearch.models.state_file import read_state
-from raysearch.reporting.records import MAIN_FOLD
+from raysearch.records import MAIN_FOLD
 
 SPACES = [f"paper/{family}_{seconds}s" for family in ("transformer", "resnest") for seconds in (1, 3, 5)]
 METRICS = ("auc", "f1", "accuracy")

@@ -13,7 +13,7 @@ from raysearch.errors import RaysearchError, suggest
 if TYPE_CHECKING:
     from raysearch.evaluation.scores import Scores
     from raysearch.models.predictor import Predictor
-    from raysearch.reporting.records import Results
+    from raysearch.records import Results
     from raysearch.shards.prepare import Prepared
     from raysearch.sweeps.progress import Watcher
     from raysearch.sweeps.store import Store
@@ -60,7 +60,7 @@ def sweep(
 
     request = SweepRequest.parse(data=data, **options)
     if cluster or address:
-        from raysearch.sweeps.attached import run_remotely
+        from raysearch.remote.attached import run_remotely
 
         return run_remotely(request, workdir_path(workdir), Path(cluster) if cluster else None, address)
     from raysearch.sweeps.run import run_sweep

@@ -69,10 +69,17 @@ def mlflow_runs():
     """The runs of a sweep's experiment."""
 
     def read(workdir, name):
-        from raysearch.reporting import store
+        from raysearch.tracking import connection
 
-        os.environ.update(store.quiet_settings())
-        client = store.connect(workdir)
+        os.environ.update(connection.quiet_settings())
+        client = connection.connect(workdir)
         return client.search_runs([client.get_experiment_by_name(name).experiment_id])
 
     return read
+
+
+@pytest.fixture(scope="session")
+def made_up():
+    from tests.made_up import make_sweep
+
+    return make_sweep

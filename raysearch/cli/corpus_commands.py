@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from raysearch import api
-from raysearch.cli import options as o
+from raysearch.cli import shared_options as o
 
 app = typer.Typer()
 
@@ -41,7 +41,7 @@ def spaces(
     """List the built-in search spaces, or check and show the named ones."""
     import yaml
 
-    from raysearch.spaces.read import built_in_spaces, read_space
+    from raysearch.spaces.space_files import built_in_spaces, read_space
     from raysearch.spaces.yaml_file import read_yaml
 
     if not names:

@@ -18,7 +18,7 @@ from rich.text import Text
 
 from raysearch.api import workdir_path
 from raysearch.evaluation.scores import Scores
-from raysearch.reporting.records import MAIN_FOLD, Results, TrialRecord
+from raysearch.records import MAIN_FOLD, Results, TrialRecord
 from raysearch.reporting.tables import REPORT_FILE, as_yaml
 from raysearch.sweeps.progress import Watcher
 from raysearch.sweeps.store import Status, Store

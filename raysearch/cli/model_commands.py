@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from raysearch import api
-from raysearch.cli import options as o
+from raysearch.cli import shared_options as o
 
 app = typer.Typer()
 Files = Annotated[list[str], typer.Argument(help="Audio files, folders or tables.")]
@@ -41,7 +41,7 @@ def embed(
 ) -> None:
     """Write the representation that a model has learnt, for each clip."""
     from raysearch.corpus.read import list_audio
-    from raysearch.reporting.embeddings import check_format, write_embeddings, write_embeddings_csv
+    from raysearch.reporting.embedding_files import check_format, write_embeddings, write_embeddings_csv
 
     if output:
         check_format(output)

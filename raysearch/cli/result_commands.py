@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from raysearch import api
-from raysearch.cli import options as o
+from raysearch.cli import shared_options as o
 from raysearch.cli.sweep_commands import remote
 
 app = typer.Typer()
@@ -18,7 +18,7 @@ def best(
 ) -> None:
     """Show the leaderboard and the best configurations."""
     from raysearch.cli.display import print_configurations, print_json, print_leaderboard
-    from raysearch.reporting.records import Results
+    from raysearch.records import Results
     from raysearch.reporting.summary import summarise
     from raysearch.sweeps.store import RESULTS
 
@@ -70,7 +70,7 @@ def ui(
     cluster: o.Cluster = None,
 ) -> None:
     """Serve MLflow on this machine's loopback address, opened on the runs."""
-    from raysearch.reporting.ui import landing_url, serve_ui
+    from raysearch.tracking.ui import landing_url, serve_ui
 
     def announce(url: str) -> None:
         print(f"MLflow is at {url}\nPress Ctrl-C to stop.", flush=True)

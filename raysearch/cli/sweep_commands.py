@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from raysearch import api
-from raysearch.cli import options as o
+from raysearch.cli import shared_options as o
 from raysearch.errors import RaysearchError
 
 if TYPE_CHECKING:
-    from raysearch.sweeps.remote import Remote
+    from raysearch.remote.cluster_sweeps import Remote
     from raysearch.sweeps.request import SweepRequest
 
 app = typer.Typer()
@@ -139,14 +139,14 @@ def pull(
     storage: o.Storage = None,
 ) -> None:
     """Bring a sweep from a cluster or from storage into the workdir and the local MLflow."""
-    from raysearch.sweeps.attached import pull_sweep
+    from raysearch.remote.attached import pull_sweep
 
     store, problem = pull_sweep(name, api.workdir_path(workdir), cluster, address, storage)
     print(f"Pulled {name} to {store.folder}." + (f"\n{problem}" if problem else ""))
 
 
 def remote(cluster: Path | None, address: str | None) -> "Remote":
-    from raysearch.sweeps.remote import Remote
+    from raysearch.remote.cluster_sweeps import Remote
 
     return Remote(cluster, address)
 
@@ -166,7 +166,7 @@ def _run_remotely(
     request: "SweepRequest", workdir: Path | None, cluster: Path | None, address: str | None, detach: bool
 ) -> None:
     from raysearch.cli.display import print_next_steps
-    from raysearch.sweeps.attached import run_remotely
+    from raysearch.remote.attached import run_remotely
 
     later = f"Use `raysearch status`, `logs`, `stop` and `pull {request.name}` with the same --cluster or --address."
     if detach:

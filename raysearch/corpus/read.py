@@ -12,18 +12,18 @@ from raysearch.audio import uris
 from raysearch.audio.decode import AUDIO_SUFFIXES, NOT_FOUND
 from raysearch.corpus import checks
 from raysearch.corpus.assign import complete_splits, read_given_splits
-from raysearch.corpus.columns import IGNORE
 from raysearch.corpus.corpus import Clip, Corpus, Split
-from raysearch.corpus.folders import list_files, list_folder
 from raysearch.corpus.labels import make_task, read_labels
 from raysearch.corpus.listing import WITHHELD, Entry, Listing, some, split_named
-from raysearch.corpus.locate import likely_cause
 from raysearch.corpus.numbers import to_text
 from raysearch.corpus.options import CorpusOptions
 from raysearch.corpus.probe import Probe, probe_entries
-from raysearch.corpus.recipes import compare
-from raysearch.corpus.sheets import TABLE_SUFFIXES, suffix
-from raysearch.corpus.table import list_table
+from raysearch.corpus.sources.columns import IGNORE
+from raysearch.corpus.sources.folders import list_files, list_folder
+from raysearch.corpus.sources.locate import likely_cause
+from raysearch.corpus.sources.recipes import compare
+from raysearch.corpus.sources.sheets import TABLE_SUFFIXES, suffix
+from raysearch.corpus.sources.table import list_table
 from raysearch.errors import RaysearchError
 
 # More missing files than both of these is a wrong folder, not a few lost clips.

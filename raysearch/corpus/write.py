@@ -8,7 +8,7 @@ from raysearch.audio import uris
 from raysearch.corpus.corpus import Clip, Corpus, Skipped
 from raysearch.corpus.listing import WITHHELD, Entry, Listing
 from raysearch.corpus.options import CorpusOptions
-from raysearch.corpus.sheets import Row
+from raysearch.corpus.sources.sheets import Row
 from raysearch.errors import RaysearchError
 
 _HEADER = ["path", "label", "speaker", "split", "fold", "start", "end"]

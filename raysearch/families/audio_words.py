@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from raysearch.families.back_end import BackEndSettings
+from raysearch.back_ends.back_end import BackEndSettings
 from raysearch.families.base import Section
 from raysearch.families.codebooks import CodebookFamily, CodebookSettings, Points
 from raysearch.families.vectors import Learnt

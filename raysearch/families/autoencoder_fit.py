@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 from torch import Tensor
 
+from raysearch.back_ends.back_end import choose_back_end, fit_back_end
 from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
 from raysearch.families.autoencoder_model import AutoencoderModel, Extractor
 from raysearch.families.autoencoder_settings import AutoencoderSettings
-from raysearch.families.back_end import choose_back_end, fit_back_end
 from raysearch.families.base import Context, Family, Hardware, Labelled, Model, ModelState, Resources, Step, Variant
 from raysearch.features.frames import Frames
 from raysearch.features.front_end import FrontEnd

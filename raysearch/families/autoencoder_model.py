@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from raysearch.back_ends.back_end import BackEnd, Vectors
 from raysearch.corpus.task import Outputs
 from raysearch.families.autoencoder_settings import AutoencoderSettings
-from raysearch.families.back_end import BackEnd, Vectors
 from raysearch.families.base import Model, ModelState
 from raysearch.features.front_end import Features, FrontEnd
 from raysearch.networks.autoencoders import AttentionAutoencoder, SequenceAutoencoder

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from raysearch.families.back_end import BackEndSettings
+from raysearch.back_ends.back_end import BackEndSettings
 from raysearch.families.base import Section
 from raysearch.features.spectral import MAX_BANDS, MAX_WINDOW_MS, LogMel
 from raysearch.networks.autoencoders import Pooling, SequenceAutoencoder, Shape

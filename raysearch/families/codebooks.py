@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from raysearch.families.back_end import Vectors
+from raysearch.back_ends.back_end import Vectors
 from raysearch.families.base import Context
 from raysearch.families.vectors import DescriptorGroups, Learnt, VectorFamily, VectorSettings
 from raysearch.features.descriptors import Descriptors, columns

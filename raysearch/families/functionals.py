@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from raysearch.families.back_end import BackEndSettings, Vectors
+from raysearch.back_ends.back_end import BackEndSettings, Vectors
 from raysearch.families.base import Section
 from raysearch.families.vectors import DescriptorGroups, Learnt, VectorFamily, VectorSettings
 from raysearch.features.front_end import Features, FrontEnd

@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from raysearch.back_ends.back_end import BackEndSettings, Vectors
 from raysearch.errors import RaysearchError
-from raysearch.families.back_end import BackEndSettings, Vectors
 from raysearch.families.base import Section, Situation
 from raysearch.families.vectors import Learnt, VectorFamily, VectorSettings
 from raysearch.features import weights

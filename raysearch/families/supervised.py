@@ -17,8 +17,8 @@ from raysearch.families.supervised_settings import SupervisedSettings
 from raysearch.features.front_end import Features, FrontEnd
 from raysearch.networks.encoder import Encoder, SupervisedNetwork
 from raysearch.training.scoring import Scorer, attention_map
-from raysearch.training.supervised import Trainer, seed_torch
 from raysearch.training.tensors import to_arrays, to_tensors
+from raysearch.training.trainer import Trainer, seed_torch
 
 Config = TypeVar("Config", bound=SupervisedSettings)
 _CENTRING_CLIPS = 2000

@@ -10,7 +10,7 @@ from raysearch.features.padded import Padded
 from raysearch.features.spectral import MAX_BANDS, MAX_WINDOW_MS, LogMel, Mfcc
 from raysearch.networks.encoder import Scaling
 from raysearch.training.augment import Augmentation
-from raysearch.training.supervised import Regimen, Schedule
+from raysearch.training.trainer import Regimen, Schedule
 
 
 class FeatureSettings(Section):

@@ -9,8 +9,8 @@ from typing import Any, Self, TypeVar
 from numpy.typing import NDArray
 from pydantic import model_validator
 
+from raysearch.back_ends.back_end import BackEnd, BackEndSettings, Vectors, choose_back_end, fit_back_end
 from raysearch.corpus.task import Outputs, Task
-from raysearch.families.back_end import BackEnd, BackEndSettings, Vectors, choose_back_end, fit_back_end
 from raysearch.families.base import Context, Family, Labelled, Model, ModelState, Section, Step
 from raysearch.features.front_end import Features
 

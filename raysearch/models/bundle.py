@@ -9,9 +9,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from raysearch.back_ends.back_end import BackEnd
 from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
-from raysearch.families.back_end import BackEnd
 from raysearch.families.base import ModelState
 from raysearch.files import file_name, replace_folder, write_atomically
 from raysearch.models.calibration import Calibration

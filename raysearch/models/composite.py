@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from raysearch.back_ends.back_end import BackEnd
 from raysearch.corpus.task import Outputs, Task
-from raysearch.families.back_end import BackEnd
 from raysearch.families.base import Family, Model, ModelState, Section
 from raysearch.families.registry import find_family
 from raysearch.features.front_end import Features, FrontEnd

@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from raysearch.evaluation.metrics import sign
-from raysearch.reporting.records import MAIN_FOLD, ModelResult, Results, RobustnessRow, TrialRecord
+from raysearch.records import MAIN_FOLD, ModelResult, Results, RobustnessRow, TrialRecord
 from raysearch.reporting.spreadsheet import read_csv
 from raysearch.reporting.tables import PLOTS_FOLDER, is_subsample, model_plots
 

@@ -12,10 +12,10 @@ import jinja2
 from raysearch.evaluation.baseline import baseline_name
 from raysearch.evaluation.metrics import metric_names, sign
 from raysearch.files import write_atomically
+from raysearch.records import Results, TrialRecord
 from raysearch.reporting import tables
 from raysearch.reporting.plots import draw_plots
-from raysearch.reporting.records import Results, TrialRecord
-from raysearch.reporting.store import redact
+from raysearch.tracking.connection import redact
 
 _HELD_OUT = {
     "folds": "refitted over folds of train and dev, each clip scored by a fit that never saw it",

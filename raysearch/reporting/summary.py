@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from raysearch.reporting.records import ModelResult, Results
+from raysearch.records import ModelResult, Results
 from raysearch.reporting.tables import winner_name
 
 

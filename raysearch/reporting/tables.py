@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from raysearch.files import file_name
-from raysearch.reporting.records import ModelResult, Results, RobustnessRow, Table
+from raysearch.records import ModelResult, Results, RobustnessRow, Table
 
 REPORT_FILE = "report.html"
 PLOTS_FOLDER = "plots"

@@ -10,7 +10,7 @@ from optuna.storages import JournalStorage
 from optuna.storages.journal import BaseJournalBackend
 
 from raysearch.errors import RaysearchError
-from raysearch.reporting.records import TRIALS_FILE, TrialRecord
+from raysearch.records import TRIALS_FILE, TrialRecord
 
 RECORD = "record"
 """The user attribute in which a finished Optuna trial holds its `TrialRecord`."""

@@ -12,10 +12,10 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import TrialState
 
 from raysearch.evaluation.metrics import sign
+from raysearch.execution.worker import REDUCTION_FACTOR
 from raysearch.models.composite import Recipe
-from raysearch.reporting.records import TrialRecord
+from raysearch.records import TrialRecord
 from raysearch.search.journal import RECORD
-from raysearch.search.trial import REDUCTION_FACTOR
 from raysearch.spaces.parameters import Choice, Range
 from raysearch.spaces.space import Space, config_document
 

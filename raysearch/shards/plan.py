@@ -12,8 +12,8 @@ from raysearch.audio.waveform import SAMPLE_RATE
 from raysearch.corpus.corpus import Clip
 from raysearch.errors import RaysearchError
 from raysearch.features.front_end import FrontEnd, extract
+from raysearch.shards.cache import value_type
 from raysearch.shards.source import Source
-from raysearch.shards.store import value_type
 
 MAX_SHARD_BYTES = 200 * 10**9
 """What one call may add to the cache."""

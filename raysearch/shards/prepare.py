@@ -7,9 +7,9 @@ from pathlib import Path
 
 from raysearch.corpus.corpus import Clip
 from raysearch.features.front_end import FrontEnd
+from raysearch.shards.cache import lacking, remove_abandoned, write_shard
 from raysearch.shards.plan import Batch, check_room, plan
 from raysearch.shards.stages import Outcome
-from raysearch.shards.store import lacking, remove_abandoned, write_shard
 
 
 @dataclass(frozen=True)

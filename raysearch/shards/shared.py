@@ -9,7 +9,7 @@ import ray
 from raysearch.corpus.corpus import Clip
 from raysearch.features.frames import Frames
 from raysearch.features.front_end import FrontEnd
-from raysearch.shards.store import read_frames
+from raysearch.shards.cache import read_frames
 
 
 def require_ray() -> None:

@@ -10,9 +10,9 @@ import pyarrow as pa
 from raysearch.audio import uris
 from raysearch.audio.waveform import SAMPLE_RATE, Waveform
 from raysearch.features.front_end import extract
+from raysearch.shards.cache import shard_name, shard_rows, shard_table, write_shard
 from raysearch.shards.plan import Batch
 from raysearch.shards.source import decoded, fetched
-from raysearch.shards.store import shard_name, shard_rows, shard_table, write_shard
 
 # Front ends take this much at a time, which bounds their spectrograms and keeps those near the core.
 _SAMPLES_AT_ONCE = 40 * SAMPLE_RATE

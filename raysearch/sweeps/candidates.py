@@ -14,7 +14,7 @@ from raysearch.evaluation.compare import share_better
 from raysearch.models.calibration import Calibration
 from raysearch.models.composite import Recipe, Single
 from raysearch.models.state_file import read_state
-from raysearch.reporting.records import TrialRecord
+from raysearch.records import TrialRecord
 from raysearch.sweeps.state import Sweep
 
 HeldOut = Literal["folds", "seeds", "search"]

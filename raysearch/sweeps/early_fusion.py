@@ -9,12 +9,12 @@ import ray
 
 from raysearch.corpus.corpus import Indices
 from raysearch.corpus.task import Outputs
+from raysearch.execution import predictions
+from raysearch.execution.tasks import Call
 from raysearch.models.calibration import Calibration
 from raysearch.models.ensemble import cross_fit_folds
-from raysearch.sweeps import worker_calls
 from raysearch.sweeps.candidates import Candidate, best_of_each_space, weakest_evidence
 from raysearch.sweeps.state import Sweep
-from raysearch.sweeps.tasks import Call
 
 Groups = dict[str, list[Candidate]]
 
@@ -32,7 +32,7 @@ class Representations:
             share = recipe.family.resources(recipe.config, sweep.hardware)
             features = sweep.references(recipe.front_ends)
             arguments = sweep.corpus.task, member.single(weights), features, self.clips, share
-            self._stored[weights] = Call(weights, "", worker_calls.embed, arguments, share).submit()
+            self._stored[weights] = Call(weights, "", predictions.embed, arguments, share).submit()
         return self._stored[weights]
 
     def rows(self, clips: Indices) -> Indices:
@@ -59,7 +59,7 @@ def back_end_call(
     """Fits a fusion's back end on all the clips of `representations`."""
     vectors = [representations.of(member, weights[member]) for member in fusion.members]
     arguments = sweep.corpus.task, sweep.corpus.targets[representations.clips], fusion.chosen["cost"], *vectors
-    return Call(fusion, f"The back end of {fusion.name}", worker_calls.fit_early_back_end, arguments)
+    return Call(fusion, f"The back end of {fusion.name}", predictions.fit_early_back_end, arguments)
 
 
 def _groups(finalists: Sequence[Candidate]) -> Groups:
@@ -97,7 +97,7 @@ def _calls(sweep: Sweep, name: str, members: Sequence[Candidate], representation
             representations.rows(partition.dev),
         )
         arguments = sweep.corpus.task, *split, *vectors
-        calls.append(Call((name, at), f"The fusion {name}", worker_calls.fuse_early, arguments))
+        calls.append(Call((name, at), f"The fusion {name}", predictions.fuse_early, arguments))
     return calls
 
 
@@ -127,5 +127,5 @@ def _candidate(sweep: Sweep, name: str, members: Sequence[Candidate], by_fold: M
         calibration=calibration,
         score=sweep.score(clips, outputs),
         members=dict.fromkeys(members, 1.0),
-        chosen={"cost": worker_calls.EARLY_BACK_END.costs[best]},
+        chosen={"cost": predictions.EARLY_BACK_END.costs[best]},
     )

@@ -8,17 +8,17 @@ import numpy as np
 
 from raysearch.corpus.splits import Partition, inner_partitions
 from raysearch.corpus.task import Outputs
+from raysearch.execution import predictions
+from raysearch.execution.executor import KEPT_MODELS
+from raysearch.execution.tasks import Call
 from raysearch.families.base import ModelState
 from raysearch.files import file_name
 from raysearch.models.composite import Recipe, Single
 from raysearch.models.state_file import read_state, write_state
-from raysearch.reporting.records import TrialRecord
-from raysearch.search.dispatcher import KEPT_MODELS
+from raysearch.records import TrialRecord
 from raysearch.search.study import Study, seed_of
-from raysearch.sweeps import worker_calls
 from raysearch.sweeps.candidates import Candidate, HeldOut, calibrated
 from raysearch.sweeps.state import Sweep
-from raysearch.sweeps.tasks import Call
 
 INNER_FOLDS = 4
 SEEDS = 2
@@ -163,7 +163,7 @@ def _calls(sweep: Sweep, finalist: _Finalist) -> list[Call]:
         if not refit.outputs_path.exists():
             fit = sweep.fit(Recipe(trial.config), refit.partition, refit.seed, chosen=trial.chosen)
             purpose = f"A refit of {finalist.name}"
-            calls.append(Call(refit, purpose, worker_calls.refit, (fit,), fit.resources, refit_seconds(trial)))
+            calls.append(Call(refit, purpose, predictions.refit, (fit,), fit.resources, refit_seconds(trial)))
     return calls
 
 
@@ -182,7 +182,7 @@ def _predict_dev(sweep: Sweep, finalist: _Finalist) -> Call:
     trial, recipe = finalist.trial, Recipe(finalist.trial.config)
     models = {finalist.name: Single(finalist.name, recipe, read_state(sweep.searched_path(trial)))}
     arguments = sweep.corpus.task, models, sweep.references(recipe.front_ends), sweep.inputs.partitions[trial.fold].dev
-    return Call((trial.fold, finalist.name), f"Predicting with {finalist.name}", worker_calls.predict, arguments)
+    return Call((trial.fold, finalist.name), f"Predicting with {finalist.name}", predictions.predict, arguments)
 
 
 def _from_refits(sweep: Sweep, finalist: _Finalist) -> Candidate:

@@ -18,10 +18,10 @@ from raysearch.models.bundle import MANIFEST, read_bundle
 from raysearch.models.composite import Single, singles
 from raysearch.models.evaluate import read_for_task
 from raysearch.models.state_file import state_bytes
-from raysearch.reporting.records import MAIN_FOLD, RESERVED_ROWS
-from raysearch.spaces.read import built_in_spaces, read_space
+from raysearch.records import MAIN_FOLD, RESERVED_ROWS
+from raysearch.robustness.grid import DEFAULT_GRID, Grid
 from raysearch.spaces.space import Space
-from raysearch.sweeps.grid import DEFAULT_GRID, Grid
+from raysearch.spaces.space_files import built_in_spaces, read_space
 from raysearch.sweeps.request import SweepRequest, name_after
 from raysearch.sweeps.store import Store
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from raysearch.corpus.corpus import Indices
 from raysearch.models.ensemble import combine, cross_fitted_weights, select
-from raysearch.reporting.records import LATE_FUSION, LATE_FUSION_OF_ALL
+from raysearch.records import LATE_FUSION, LATE_FUSION_OF_ALL
 from raysearch.sweeps.candidates import Candidate, best_evidenced, calibrated, weakest_evidence
 from raysearch.sweeps.state import Sweep
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Self
 
-from raysearch.sweeps.clock import Clock
+from raysearch.budget.clock import Clock
 from raysearch.sweeps.store import Status, Store
 
 Watcher = Callable[[Status], None]

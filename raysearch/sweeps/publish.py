@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from raysearch.files import file_name, write_atomically
-from raysearch.reporting.records import Results, TrialRecord
+from raysearch.records import Results, TrialRecord
 from raysearch.reporting.tables import REPORT_FILE, as_yaml
-from raysearch.reporting.tracker import Tracker
 from raysearch.search.journal import read_trials
 from raysearch.sweeps.store import Store
+from raysearch.tracking.tracker import Tracker
 
 MLFLOW_TIMEOUT_S = 120.0
 

@@ -5,25 +5,25 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from raysearch.budget.clock import Clock
 from raysearch.cluster.session import connect
-from raysearch.reporting.records import Results
-from raysearch.reporting.tracker import Tracker
+from raysearch.records import Results
+from raysearch.remote.storage import Storage
+from raysearch.robustness.measure import Robustness
 from raysearch.search.journal import read_trials
 from raysearch.search.study import Study
 from raysearch.shards.prepare import prepare
-from raysearch.sweeps.clock import Clock
 from raysearch.sweeps.inputs import read_inputs
 from raysearch.sweeps.progress import Progress, Watcher
 from raysearch.sweeps.publish import MLFLOW_TIMEOUT_S, publish, save_results
 from raysearch.sweeps.request import SweepRequest
-from raysearch.sweeps.robustness import Robustness
 from raysearch.sweeps.searching import search
 from raysearch.sweeps.selection import select
 from raysearch.sweeps.settings import asks_for_more, check_same_sweep, located, resolve
 from raysearch.sweeps.state import Sweep
-from raysearch.sweeps.storage import Storage
 from raysearch.sweeps.store import Store
 from raysearch.sweeps.testing import drop_outdated, final_models, search_results, test_results
+from raysearch.tracking.tracker import Tracker
 
 
 def run_sweep(

@@ -7,19 +7,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from raysearch.errors import RaysearchError
+from raysearch.execution.executor import Dispatcher
+from raysearch.execution.fit import Fit
+from raysearch.execution.worker import Report
 from raysearch.families.base import ModelState
 from raysearch.models.composite import Recipe
 from raysearch.models.state_file import write_state
-from raysearch.reporting.records import MAIN_FOLD, TrialRecord
-from raysearch.search.dispatcher import Dispatcher
-from raysearch.search.fit import Fit
+from raysearch.records import MAIN_FOLD, TrialRecord
+from raysearch.remote.storage import checkpoint_folder
 from raysearch.search.journal import open_storage
 from raysearch.search.policy import Policy
 from raysearch.search.study import Proposal, Study, seed_of
-from raysearch.search.trial import Report
 from raysearch.sweeps.finalists import finalists_of, seconds_after_search
 from raysearch.sweeps.state import Sweep
-from raysearch.sweeps.storage import checkpoint_folder
 from raysearch.sweeps.store import SpaceStatus
 
 _GPU_SPEED_UP = 20
@@ -28,7 +28,7 @@ _WORKERS_START_S = 5.0
 
 def search(sweep: Sweep, on_trial: Callable[[TrialRecord], None], is_embedded: bool) -> list[Study]:
     """Runs the trials that are still owed. `on_trial` hears of every finished trial, earlier ones included."""
-    from raysearch.search.tuner import run_search  # Not before Ray starts, when `connect` imports Tune for free.
+    from raysearch.execution.tuner import run_search  # Not before Ray starts, when `connect` imports Tune for free.
 
     request, partitions = sweep.inputs.request, sweep.inputs.partitions
     storage = open_storage(sweep.store.folder)

@@ -6,23 +6,23 @@ from pathlib import Path
 
 import numpy as np
 
+from raysearch.back_ends.back_end import BackEnd
+from raysearch.budget.clock import part_way
 from raysearch.corpus.splits import Partition
-from raysearch.families.back_end import BackEnd
+from raysearch.execution import predictions
+from raysearch.execution.tasks import Call
 from raysearch.files import file_name
 from raysearch.models.composite import Composite, EarlyFusion, LateFusion, Single
 from raysearch.models.state_file import read_state, write_state
-from raysearch.reporting.records import MAIN_FOLD
+from raysearch.records import MAIN_FOLD
+from raysearch.robustness.grid import SELECTION_CONDITIONS
+from raysearch.robustness.stress import Subject, stress
 from raysearch.search.study import Study, seed_of
-from raysearch.sweeps import worker_calls
 from raysearch.sweeps.candidates import Candidate, best_of_each_space, pick_winner
-from raysearch.sweeps.clock import part_way
 from raysearch.sweeps.early_fusion import Representations, back_end_call, fuse_early
 from raysearch.sweeps.finalists import refit_finalists, refit_seconds
-from raysearch.sweeps.grid import SELECTION_CONDITIONS
 from raysearch.sweeps.late_fusion import fuse_late
 from raysearch.sweeps.state import Sweep
-from raysearch.sweeps.stress import Subject, stress
-from raysearch.sweeps.tasks import Call
 
 # Shares of the time that is left when each step begins.
 _FOR_REFITS = 0.65
@@ -110,7 +110,7 @@ def _final_call(sweep: Sweep, candidate: Candidate) -> Call:
     fit = sweep.fit(candidate.recipe, _known(sweep.inputs.partitions[trial.fold]), seed, chosen=trial.chosen)
     arguments = fit, read_state(sweep.searched_path(trial))
     purpose = f"The final fit of {candidate.name}"
-    return Call(candidate, purpose, worker_calls.finish, arguments, fit.resources, _final_seconds(candidate))
+    return Call(candidate, purpose, predictions.finish, arguments, fit.resources, _final_seconds(candidate))
 
 
 def _final_seconds(candidate: Candidate) -> float:

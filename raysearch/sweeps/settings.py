@@ -11,9 +11,9 @@ from raysearch.corpus.corpus import Corpus
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Hardware, Situation
 from raysearch.models.composite import Single
-from raysearch.reporting.records import SweepRecord
-from raysearch.spaces.read import parse_space
+from raysearch.records import SweepRecord
 from raysearch.spaces.space import Space
+from raysearch.spaces.space_files import parse_space
 from raysearch.sweeps.inputs import Inputs
 from raysearch.sweeps.request import SweepRequest
 from raysearch.sweeps.store import Settings

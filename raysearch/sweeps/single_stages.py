@@ -3,24 +3,24 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from raysearch.budget.clock import Clock
 from raysearch.cluster.session import connect, local_hardware
 from raysearch.corpus.read import read_corpus
 from raysearch.errors import RaysearchError
+from raysearch.execution.tasks import Pool
 from raysearch.models.bundle import read_bundle
-from raysearch.reporting.records import MAIN_FOLD, Results
+from raysearch.records import MAIN_FOLD, Results
+from raysearch.robustness.grid import DEFAULT_GRID, Grid
+from raysearch.robustness.measure import Robustness
 from raysearch.search.journal import read_trials
+from raysearch.shards.cache import missing
 from raysearch.shards.prepare import Prepared, prepare
-from raysearch.shards.store import missing
-from raysearch.sweeps.clock import Clock
-from raysearch.sweeps.grid import DEFAULT_GRID, Grid
 from raysearch.sweeps.inputs import partition, read_spaces, read_test_corpora
 from raysearch.sweeps.progress import Progress, Watcher
 from raysearch.sweeps.publish import publish, save_results
 from raysearch.sweeps.request import SweepRequest
-from raysearch.sweeps.robustness import Robustness
 from raysearch.sweeps.settings import suit
 from raysearch.sweeps.store import Store
-from raysearch.sweeps.tasks import Pool
 from raysearch.sweeps.testing import bundle_path
 
 

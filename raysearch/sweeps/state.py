@@ -9,23 +9,23 @@ from typing import Any
 import numpy as np
 import ray
 
+from raysearch.budget.clock import Clock
 from raysearch.corpus.corpus import Corpus, Indices
 from raysearch.corpus.splits import Partition
 from raysearch.corpus.task import Outputs
 from raysearch.evaluation.metrics import scorer
+from raysearch.execution.fit import Fit, Material
+from raysearch.execution.tasks import Pool
 from raysearch.families.base import Hardware
 from raysearch.features.front_end import FrontEnd
 from raysearch.models.composite import Recipe
-from raysearch.reporting.records import TrialRecord
-from raysearch.search.fit import Fit, Material
+from raysearch.records import TrialRecord
 from raysearch.shards.shared import SharedFeatures
-from raysearch.spaces.read import parse_space
 from raysearch.spaces.space import Space
-from raysearch.sweeps.clock import Clock
+from raysearch.spaces.space_files import parse_space
 from raysearch.sweeps.inputs import Inputs
 from raysearch.sweeps.progress import Progress
 from raysearch.sweeps.store import Settings, Store
-from raysearch.sweeps.tasks import Pool
 
 
 @dataclass

@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field
 
 from raysearch.errors import RaysearchError, suggest
 from raysearch.files import file_name, write_atomically
-from raysearch.reporting.records import Results, SweepRecord
+from raysearch.records import Results, SweepRecord
 from raysearch.sweeps.request import SweepRequest, check_name
 
 FORMAT_VERSION = 1

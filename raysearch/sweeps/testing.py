@@ -14,20 +14,20 @@ from raysearch.corpus.task import Outputs
 from raysearch.evaluation.compare import verdicts
 from raysearch.evaluation.metrics import sign
 from raysearch.evaluation.scores import Scores
+from raysearch.execution import predictions
+from raysearch.execution.tasks import Call
 from raysearch.files import file_name, write_atomically
 from raysearch.models.bundle import write_bundle
 from raysearch.models.composite import Composite, front_ends
 from raysearch.models.evaluate import score_clips
 from raysearch.models.predictor import predictions_from
-from raysearch.reporting.records import MAIN_FOLD, WINNER, ModelResult, Results
+from raysearch.records import MAIN_FOLD, WINNER, ModelResult, Results
 from raysearch.reporting.spreadsheet import write_csv
 from raysearch.search.study import Study
-from raysearch.sweeps import worker_calls
 from raysearch.sweeps.candidates import Candidate, standing
 from raysearch.sweeps.selection import Selection
 from raysearch.sweeps.state import Sweep
-from raysearch.sweeps.tables import tables
-from raysearch.sweeps.tasks import Call
+from raysearch.sweeps.variant_tables import tables
 
 _CHUNK_CLIPS = 256
 _MIXED_EVIDENCE = (
@@ -161,7 +161,7 @@ def _predict_test(
         shared, features = ray.put(of_fold), sweep.references(front_ends(of_fold.values()))
         for chunk in np.array_split(test, -(-len(test) // _CHUNK_CLIPS)):
             arguments = sweep.corpus.task, shared, features, chunk
-            calls.append(Call(chunk, "Predicting the test clips", worker_calls.predict, arguments))
+            calls.append(Call(chunk, "Predicting the test clips", predictions.predict, arguments))
     clips = np.sort(np.concatenate([*tests.values(), np.zeros(0, np.int64)]))
     outputs: dict[str, Outputs] = defaultdict(lambda: np.empty((len(clips), sweep.corpus.task.outputs), np.float32))
     for chunk, predicted in sweep.pool.run_all(calls):

@@ -10,9 +10,9 @@ from moto import mock_aws
 from ray.autoscaler._private.util import prepare_config, validate_config
 
 from raysearch.cluster.capacity import declared_hardware
-from raysearch.cluster.tunnel import Head, find_head
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Hardware
+from raysearch.remote.tunnel import Head, find_head
 
 CHECKOUT = Path(__file__).parents[2]
 AWS, OWN = "cluster.yaml", "deploy/own-machines.yaml"

@@ -6,9 +6,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from raysearch.corpus import sheets
 from raysearch.corpus.options import CorpusOptions
 from raysearch.corpus.read import read_corpus
+from raysearch.corpus.sources import sheets
 from raysearch.errors import RaysearchError
 
 

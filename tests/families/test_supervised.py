@@ -17,7 +17,7 @@ from raysearch.families.registry import find_family
 from raysearch.features.frames import Frames
 from raysearch.features.front_end import extract
 from raysearch.features.spectral import LogMel, Mfcc
-from raysearch.spaces.read import read_space
+from raysearch.spaces.space_files import read_space
 
 FRONT_END = Mfcc(8)
 TASK = Task("classification", ("low", "high"))

@@ -14,7 +14,7 @@ from raysearch.families.codebooks import DESCRIPTORS
 from raysearch.families.registry import find_family
 from raysearch.features.front_end import extract
 from raysearch.features.functionals import Functionals
-from raysearch.spaces.read import read_space
+from raysearch.spaces.space_files import read_space
 
 NAMES = ["functionals", "audio_words", "fisher_vectors"]
 SMALL = {

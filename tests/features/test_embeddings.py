@@ -16,7 +16,7 @@ from raysearch.families.base import Context, Hardware, Labelled, Situation
 from raysearch.features import encoders, weights
 from raysearch.features.embeddings import Embeddings
 from raysearch.features.front_end import extract
-from raysearch.spaces.read import read_space
+from raysearch.spaces.space_files import read_space
 
 transformers = pytest.importorskip("transformers")
 hub = pytest.importorskip("huggingface_hub")

@@ -6,7 +6,7 @@ from scipy.io import arff
 from raysearch.corpus.corpus import Clip
 from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
-from raysearch.reporting.embeddings import write_embeddings
+from raysearch.reporting.embedding_files import write_embeddings
 
 TASK = Task("classification", ("calm", "very angry"))
 CLIPS = [Clip("0", "a.wav", "", label="very angry"), Clip("1", "a.wav", "", label="calm"), Clip("2", "it's.wav", "")]

@@ -4,11 +4,11 @@ import statistics
 import pytest
 
 from raysearch.errors import RaysearchError
-from raysearch.reporting.records import TRIALS_FILE, TrialRecord
+from raysearch.records import TRIALS_FILE, TrialRecord
 from raysearch.search.journal import open_storage, read_trials
 from raysearch.search.policy import Policy
 from raysearch.search.study import Study
-from raysearch.spaces.read import parse_space
+from raysearch.spaces.space_files import parse_space
 
 CONTINUOUS = {"quality": {"min": 0.0, "max": 1.0}}
 

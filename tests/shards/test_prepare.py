@@ -21,9 +21,9 @@ from raysearch.families.base import Hardware
 from raysearch.features.front_end import FrontEnd, extract
 from raysearch.features.spectral import LogMel, Mfcc
 from raysearch.shards import plan
+from raysearch.shards.cache import lacking, missing, read_frames, shard_name, shard_rows, shard_table, write_shard
 from raysearch.shards.prepare import Prepared, prepare
 from raysearch.shards.stages import Job, attach_local_audio, make_shards
-from raysearch.shards.store import lacking, missing, read_frames, shard_name, shard_rows, shard_table, write_shard
 
 MEL, MFCC = LogMel(), Mfcc()
 

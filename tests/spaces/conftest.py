@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from raysearch.families.registry import find_family
-from raysearch.spaces.read import read_space
+from raysearch.spaces.space_files import read_space
 
 TOY = """
 from typing import Literal

@@ -1,7 +1,7 @@
 import pytest
 
 from raysearch.errors import RaysearchError
-from raysearch.spaces.read import built_in_spaces, parse_space, read_space
+from raysearch.spaces.space_files import built_in_spaces, parse_space, read_space
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(9))
 

@@ -7,8 +7,8 @@ from raysearch.errors import RaysearchError
 from raysearch.families.base import Hardware, Situation
 from raysearch.features.spectral import LogMel
 from raysearch.spaces.parameters import Choice, Range
-from raysearch.spaces.read import parse_space
 from raysearch.spaces.space import config_document
+from raysearch.spaces.space_files import parse_space
 
 CPU, GPU = (Situation(Hardware(2, gpus), clips=7, audio_seconds=20) for gpus in (0, 1))
 

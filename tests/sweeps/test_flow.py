@@ -10,7 +10,7 @@ import pytest
 import raysearch
 from raysearch.families.registry import BUILT_IN
 from raysearch.reporting.spreadsheet import read_csv
-from raysearch.spaces.read import read_space
+from raysearch.spaces.space_files import read_space
 
 NETWORK = {"features": {"seconds": 1}, "training": {"max_epochs": 2}}
 AUTOENCODER = {

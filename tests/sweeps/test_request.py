@@ -2,9 +2,9 @@ import math
 
 import pytest
 
+from raysearch.budget.clock import Clock
 from raysearch.errors import RaysearchError
-from raysearch.sweeps.clock import Clock
-from raysearch.sweeps.grid import DEFAULT_GRID, Grid
+from raysearch.robustness.grid import DEFAULT_GRID, Grid
 from raysearch.sweeps.inputs import read_spaces
 from raysearch.sweeps.request import SweepRequest
 

@@ -18,7 +18,7 @@ from raysearch.training.batches import GPU_BUCKETS
 from raysearch.training.reconstruction import Framing, Reconstruction
 from raysearch.training.scoring import Scorer
 from raysearch.training.stepper import Stepper
-from raysearch.training.supervised import Regimen, Trainer
+from raysearch.training.trainer import Regimen, Trainer
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU"),

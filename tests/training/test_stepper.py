@@ -12,7 +12,7 @@ from raysearch.training.stepper import Stepper
 ONE_STEP = """
 import sys, torch
 import raysearch.networks.crnn, raysearch.networks.residual, raysearch.networks.transformer
-from raysearch.training.supervised import Adam, Stepper
+from raysearch.training.trainer import Adam, Stepper
 weight = torch.ones(1, requires_grad=True)
 Stepper(weight.sum, Adam([weight], 0.1), max_gradient_norm=1).step()
 print(*{"pydantic", "timm", "torch._dynamo"} & set(sys.modules))

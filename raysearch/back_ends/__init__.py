@@ -1,0 +1,1 @@
+"""Linear and kernel machines on one vector a clip."""

@@ -1,0 +1,1 @@
+"""Costs, deadlines, and what to spend on next."""

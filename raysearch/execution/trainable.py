@@ -1,0 +1,27 @@
+"""A trial in the form that Tune runs. Its workers import this module, so it stays clear of Optuna."""
+
+from typing import Any
+
+from ray import tune
+
+from raysearch.execution.worker import run_trial
+
+
+class Trial(tune.Trainable):
+    """`config` holds `fit`, and `keep_above`: the signed score below which nobody wants the weights."""
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        resources = config["fit"].resources
+        return tune.PlacementGroupFactory([{"CPU": resources.cpus, "GPU": resources.gpus}])
+
+    def setup(self, config: dict[str, Any]) -> None:
+        self._reports = run_trial(config["fit"], config["keep_above"])
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.setup(new_config)
+        return True
+
+    def step(self) -> dict[str, Any]:
+        # In a list that the driver empties, since Tune keeps every trial's last result.
+        return {"report": [next(self._reports)]}

@@ -1,0 +1,131 @@
+"""Runs a dispatcher's trials on Ray Tune: one Tuner for every space and fold of a sweep."""
+
+import contextlib
+import io
+import logging
+import os
+import tempfile
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar
+from unittest import mock
+
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from raysearch.execution.executor import Dispatcher
+from raysearch.execution.trainable import Trial
+
+Result = TypeVar("Result")
+
+# The journal is the record, so Tune's own logs and snapshots would be wasted work.
+_TUNE_SETTINGS = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
+    "TUNE_FORCE_TRIAL_CLEANUP_S": "1",
+    "RAY_AIR_NEW_OUTPUT": "0",
+}
+
+
+class _Link:
+    """Tune logs what its hooks raise and carries on. A full disk must stop the search instead."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self.dispatcher = dispatcher
+        self.failure: Exception | None = None
+
+    def call(self, method: Callable[..., Result], *arguments: Any) -> Result | None:
+        try:
+            return None if self.failure else method(*arguments)
+        except Exception as error:
+            self.failure = error
+            return None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return object, ()  # Tune pickles its hooks to restore a run, which a sweep never asks of it.
+
+
+class _Searcher(Searcher):
+    def __init__(self, link: _Link) -> None:
+        super().__init__()
+        self._link = link
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        job = self._link.call(self._link.dispatcher.start, trial_id)
+        if job:
+            return {"fit": job.fit, "keep_above": job.keep_above}
+        # While a trial runs there may yet be a retry, and Tune never asks again after FINISHED.
+        return None if self._link.dispatcher.running and not self._link.failure else Searcher.FINISHED
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass
+
+    def save(self, checkpoint_path: str) -> None:
+        raise NotImplementedError
+
+
+class _Scheduler(FIFOScheduler):
+    def __init__(self, link: _Link) -> None:
+        super().__init__()
+        self._link = link
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        goes_on = self._link.call(self._link.dispatcher.report, trial.trial_id, result["report"].pop())
+        return self.CONTINUE if goes_on else self.STOP
+
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        if trial.trial_id in self._link.dispatcher.running:
+            error = trial.get_error() or RuntimeError("The trial's worker died.")
+            self._link.call(self._link.dispatcher.lose, trial.trial_id, error)
+
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        """Tune starts pending trials anyway; the default would scan every past trial at every step."""
+
+
+class _Stopper(tune.Stopper):
+    def __init__(self, link: _Link) -> None:
+        self._link = link
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        self._link.call(self._link.dispatcher.host.tick)
+        return self._link.failure is not None or self._link.dispatcher.is_overdue
+
+
+def run_search(dispatcher: Dispatcher) -> None:
+    if not dispatcher.has_work:
+        return
+    link = _Link(dispatcher)
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
+    with (
+        tempfile.TemporaryDirectory(prefix="raysearch-tune-") as folder,
+        mock.patch.dict(os.environ, _TUNE_SETTINGS, TUNE_MAX_PENDING_TRIALS_PG=str(dispatcher.slots)),
+        warnings.catch_warnings(action="ignore"),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        tune.Tuner(
+            Trial,
+            tune_config=tune.TuneConfig(
+                num_samples=-1,
+                search_alg=_Searcher(link),
+                scheduler=_Scheduler(link),
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                name="search",
+                storage_path=folder,
+                stop=_Stopper(link),
+                verbose=0,
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        ).fit()
+    if link.failure:
+        raise link.failure
+    dispatcher.abandon_all()

@@ -1,0 +1,1 @@
+"""Submit, follow and copy sweeps that run or lie elsewhere."""

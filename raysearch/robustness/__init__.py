@@ -1,0 +1,1 @@
+"""Conditions, and scoring under them."""

@@ -1,0 +1,189 @@
+"""The robustness stage: every leaderboard model on perturbed test clips, and on other corpora."""
+
+import math
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from raysearch.budget.clock import part_way
+from raysearch.corpus.corpus import Corpus
+from raysearch.corpus.splits import Partition
+from raysearch.corpus.task import Outputs, Targets, Task
+from raysearch.evaluation.metrics import measure_all
+from raysearch.execution import predictions
+from raysearch.execution.tasks import Call, Pool
+from raysearch.families.base import Hardware
+from raysearch.features.front_end import FrontEnd
+from raysearch.models.composite import Composite, front_ends, singles
+from raysearch.records import MAIN_FOLD, ModelResult, Results, RobustnessRow
+from raysearch.robustness.grid import CLEAN, Condition, Grid
+from raysearch.robustness.stress import Subject, read_waveforms, stress
+
+_PROFILED_CLIPS = 8
+_LEAST_SUBSAMPLE = 30
+_TIER_RATIO = 3
+_OVERHEAD = 1.3
+"""Of a task beyond what was profiled: perturbing, restoring and moving results."""
+
+Models = Mapping[str, Mapping[str, Composite]]
+"""By fold, then by leaderboard name."""
+
+
+@dataclass
+class Robustness:
+    """Adds to `results` the rows that it lacks, or has only for a subsample."""
+
+    pool: Pool
+    hardware: Hardware
+    corpus: Corpus
+    partitions: Mapping[str, Partition]
+    models: Models
+    results: Results
+
+    def run(self, grid: Grid, other_corpora: Mapping[str, Corpus], deadline: float = math.inf) -> None:
+        self.pool.progress.stage("robustness")
+        self._profile()
+        labelled = ~np.isnan(self.corpus.targets)
+        tested = {fold: p.test[labelled[p.test]] for fold, p in self.partitions.items() if labelled[p.test].any()}
+        clips = sum(len(test) for test in tested.values())
+        rows = [row for row in self.results.models if row.test]
+        conditions = [c for c in grid.conditions() if any(_clips_done(row, c.name) < clips for row in rows)]
+        for name, other in other_corpora.items():
+            self._score_corpus(f"corpus-{name}", other, deadline)
+        if conditions:
+            passes = 1 + sum(condition.repeats for condition in conditions)
+            tiers = self._tiers(rows, tested, clips * passes, deadline)
+            for at, tier in enumerate(tiers):
+                ends_by = part_way(1 / (len(tiers) - at), deadline)
+                affordable = self._core_seconds(ends_by) / (passes * self._clip_seconds(tier, tested))
+                subsample = _subsample(tested, int(min(max(affordable, _LEAST_SUBSAMPLE), clips)))
+                self._perturb(tier, subsample, conditions, ends_by)
+        order = [condition.name for condition in grid.conditions()]
+        for row in rows:
+            row.robustness.sort(key=lambda r: order.index(r.condition) if r.condition in order else len(order))
+        sweep = self.results.sweep
+        incomplete = (
+            f"Robustness was measured on a subsample or in part: `raysearch robustness {sweep.name}` completes it."
+        )
+        sweep.notes[:] = [note for note in sweep.notes if note != incomplete]
+        if any(_clips_done(row, name) < clips for row in rows for name in order):
+            sweep.notes.append(incomplete)
+
+    def _profile(self) -> None:
+        """Latencies and attention maps, which also tell what the grid will cost."""
+        models, dev = self.models[MAIN_FOLD], self.partitions[MAIN_FOLD].dev
+        waveforms = read_waveforms([self.corpus.clips[clip] for clip in dev[:: math.ceil(len(dev) / _PROFILED_CLIPS)]])
+        call = Call(None, "Timing the models", predictions.profile, (self.corpus.task, dict(models), waveforms))
+        self._seconds: dict[FrontEnd | str, float]
+        [(_, (self._seconds, attention))] = self.pool.run_all([call])
+        for row in self.results.models:
+            model = models[row.name]
+            row.latency_ms = 1000 * self._profiled_seconds([model])
+            if (weights := attention.get(model.name)) is not None and row.kind == "space":
+                row.attention = np.round(weights.astype(np.float64), 5).tolist()
+
+    def _profiled_seconds(self, models: Sequence[Composite]) -> float:
+        """For one clip. A fit of another fold is taken to cost what its space's did in the main one."""
+        by_space = {part.partition("#")[0]: s for part, s in self._seconds.items() if isinstance(part, str)}
+        fits = sum(self._seconds.get(s.name, by_space.get(s.name.partition("#")[0], 0)) for s in singles(models))
+        return fits + sum(self._seconds.get(front_end, 0.001) for front_end in front_ends(models))
+
+    def _clip_seconds(self, rows: Sequence[ModelResult], folds: Iterable[str]) -> float:
+        each = [self._profiled_seconds([self.models[fold][row.name] for row in rows]) for fold in folds]
+        return _OVERHEAD * max(float(np.mean(each)), 1e-5)
+
+    def _core_seconds(self, deadline: float) -> float:
+        return (deadline - time.time()) * self.pool.slots
+
+    def _tiers(
+        self, rows: Sequence[ModelResult], folds: Iterable[str], predictions: int, deadline: float
+    ) -> list[list[ModelResult]]:
+        """Models of like cost, cheapest first, so that an encoder does not force its subsample on the others."""
+        if self._clip_seconds(rows, folds) * predictions <= self._core_seconds(deadline):
+            return [list(rows)]
+        tiers: list[list[ModelResult]] = []
+        for row in sorted(rows, key=lambda row: self._clip_seconds([row], folds)):
+            if not tiers or self._clip_seconds([row], folds) > _TIER_RATIO * self._clip_seconds(tiers[-1][-1:], folds):
+                tiers.append([])
+            tiers[-1].append(row)
+        return tiers
+
+    def _perturb(
+        self,
+        rows: Sequence[ModelResult],
+        tested: Mapping[str, np.ndarray],
+        conditions: list[Condition],
+        deadline: float,
+    ) -> None:
+        if not rows or time.time() >= deadline:
+            return
+        subjects = [
+            Subject({row.name: self.models[fold][row.name] for row in rows}, [self.corpus.clips[at] for at in test])
+            for fold, test in tested.items()
+        ]
+        task, targets = self.corpus.task, self.corpus.targets[np.concatenate(list(tested.values()))]
+        clip_seconds = self._clip_seconds(rows, tested) / _OVERHEAD
+        outputs = stress(self.pool, self.hardware, task, subjects, [CLEAN, *conditions], deadline, clip_seconds)
+        for condition in conditions:
+            assert condition.perturbation is not None
+            kind = condition.perturbation.kind
+            amount = None if kind == "telephone" else condition.perturbation.amount
+            for row in rows if CLEAN in outputs and condition in outputs else ():
+                clean = measure_all(task, targets, outputs[CLEAN][row.name][0])
+                _add(row, _measured(condition.name, kind, amount, task, targets, outputs[condition][row.name], clean))
+
+    def _score_corpus(self, name: str, other: Corpus, deadline: float) -> None:
+        labelled = np.flatnonzero(~np.isnan(other.targets))
+        rows = [row for row in self.results.models if _clips_done(row, name) < len(labelled)]
+        if not rows:
+            return
+        clip_seconds = self._clip_seconds(rows, [MAIN_FOLD])
+        affordable = min(max(self._core_seconds(deadline) / 4 / clip_seconds, _LEAST_SUBSAMPLE), len(labelled))
+        clips = _subsample({MAIN_FOLD: labelled}, int(affordable))[MAIN_FOLD]
+        subject = Subject({r.name: self.models[MAIN_FOLD][r.name] for r in rows}, [other.clips[at] for at in clips])
+        outputs = stress(self.pool, self.hardware, other.task, [subject], [CLEAN], deadline)
+        for row in rows if outputs else ():
+            at_home = (row.test or row.dev).values
+            _add(
+                row,
+                _measured(name, "corpus", None, other.task, other.targets[clips], outputs[CLEAN][row.name], at_home),
+            )
+
+
+def _measured(
+    condition: str,
+    kind: str,
+    amount: float | None,
+    task: Task,
+    targets: Targets,
+    outputs: Outputs,
+    clean: dict[str, float],
+) -> RobustnessRow:
+    repeats = [measure_all(task, targets, repeat) for repeat in outputs]
+    by_metric = {metric: [repeat[metric] for repeat in repeats] for metric in repeats[0]}
+    return RobustnessRow(
+        condition=condition,
+        kind=kind,
+        amount=amount,
+        repeats=len(repeats),
+        clips=len(targets),
+        mean={metric: float(np.mean(values)) for metric, values in by_metric.items()},
+        deviation={metric: float(np.std(values, ddof=len(values) > 1)) for metric, values in by_metric.items()},
+        clean=clean,
+    )
+
+
+def _add(row: ModelResult, measured: RobustnessRow) -> None:
+    if measured.clips > _clips_done(row, measured.condition):
+        row.robustness = [other for other in row.robustness if other.condition != measured.condition] + [measured]
+
+
+def _clips_done(row: ModelResult, condition: str) -> int:
+    return next((measured.clips for measured in row.robustness if measured.condition == condition), 0)
+
+
+def _subsample(clips: Mapping[str, np.ndarray], count: int) -> dict[str, np.ndarray]:
+    kept = np.random.default_rng(0).permutation(np.concatenate(list(clips.values())))[:count]
+    return {fold: chosen for fold, of_fold in clips.items() if len(chosen := np.intersect1d(of_fold, kept))}

@@ -1,0 +1,84 @@
+import base64
+import io
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import requests
+import soundfile
+
+import raysearch
+from raysearch.corpus.task import Task
+from raysearch.evaluation.metrics import scorer
+from raysearch.families.base import Context, Labelled
+from raysearch.features.front_end import extract
+from raysearch.models.bundle import write_bundle
+from raysearch.models.composite import Recipe, Single
+from raysearch.tracking import connection
+from raysearch.tracking.mirror import Mirror
+
+TASK = Task("classification", ("low", "middle", "high", "top"))
+
+
+def tone(label, seed):
+    noise = np.random.default_rng(seed).normal(0, 0.01, 8000)
+    return (0.3 * np.sin(2 * np.pi * 150 * 2**label * np.arange(8000) / 16000) + noise).astype(np.float32)
+
+
+def write_tone_model(folder):
+    recipe, labels = Recipe({"family": "functionals"}), np.arange(16.0) % 4
+    clips = Labelled(extract(recipe.front_ends, [tone(label, seed) for seed, label in enumerate(labels)]), labels)
+    *_, step = recipe.family.fit(recipe.config, clips, clips, Context(TASK, scorer("uar", TASK)))
+    write_bundle(folder, TASK, Single("functionals", recipe, step.snapshot().state()))
+
+
+@pytest.fixture
+def post(workdir, made_up, free_port):
+    """Posts JSON to a real `mlflow models serve` of a registered winner."""
+    made = made_up(workdir / "emotions", TASK, spaces=["functionals"], trials=1)
+    write_tone_model(workdir / "emotions/bundle")
+    made.results.winner.bundle = "bundle"
+    Mirror(connection.connect(workdir), workdir, made.sweep, made.folder).results(made.results)
+    command = f"-m mlflow models serve -m models:/emotions@winner --env-manager local -h 127.0.0.1 -p {free_port}"
+    environment = os.environ | {
+        "MLFLOW_TRACKING_URI": connection.tracking_uri(workdir),
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    }
+    server = subprocess.Popen([sys.executable, *command.split()], env=environment, cwd=workdir, start_new_session=True)
+
+    def send(body):
+        deadline = time.monotonic() + 240
+        with requests.Session() as session:
+            session.trust_env = False
+            while server.poll() is None and time.monotonic() < deadline:
+                try:
+                    return session.post(f"http://127.0.0.1:{free_port}/invocations", json=body, timeout=120)
+                except requests.ConnectionError:
+                    time.sleep(0.2)
+        pytest.fail("the model server did not start")
+
+    yield send
+    if server.poll() is None:
+        os.killpg(server.pid, signal.SIGKILL)
+    server.wait()
+
+
+def test_the_served_winner_predicts_from_audio_and_opens_no_path(workdir, post):
+    file = io.BytesIO()
+    soundfile.write(file, tone(2, 99), 16000, format="WAV")
+    (expected,) = raysearch.load(workdir / "emotions/bundle").predict([file.getvalue()])
+    audio = base64.b64encode(file.getvalue()).decode()
+    for body in ({"dataframe_records": [{"audio": audio}]}, {"inputs": {"audio": [audio]}}):
+        (answer,) = post(body).json()["predictions"]
+        assert answer["prediction"] == expected.prediction == "high"
+        assert answer["p(high)"] == pytest.approx(expected.probabilities["high"], abs=1e-4)
+
+    on_server = workdir / "private.wav"
+    on_server.write_bytes(file.getvalue())
+    for text in (str(on_server), on_server.as_uri(), base64.b64encode(bytes(on_server)).decode()):
+        assert post({"dataframe_records": [{"audio": text}]}).status_code == 400
