@@ -15,11 +15,13 @@ PREDICTED_CLIPS = 300
 
 
 def time_stages(table: Path, workdir: Path, budget: str) -> None:
-    began: dict[str, float] = {}
+    seen: list[tuple[str, float]] = []
     results = raysearch.sweep(
-        table, name="s", workdir=workdir, budget=budget, progress=lambda now: began.setdefault(now.stage, time.time())
+        table, name="s", workdir=workdir, budget=budget, progress=lambda now: seen.append((now.stage, time.time()))
     )
-    seconds = {stage: end - start for (stage, start), (_, end) in pairwise([*began.items(), ("", time.time())])}
+    seconds: dict[str, float] = {}
+    for (stage, start), (_, end) in pairwise([*seen, ("", time.time())]):
+        seconds[stage] = seconds.get(stage, 0) + end - start
     print_row(f"Stages on {table.parent.name}, winner {results.winner.name}", **seconds)
 
 

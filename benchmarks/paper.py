@@ -39,7 +39,10 @@ def main() -> None:
     print("| Space | Frames removed | AUC | F1 | Accuracy |\n|---|---|---|---|---|")
     for row in sorted(results.models, key=lambda row: SPACES.index(row.name)):
         assert row.config is not None and row.trial is not None
-        recipe, state = Recipe(row.config), read_state(store.trial_path("searched", MAIN_FOLD, row.name, row.trial))
+        recipe, state = (
+            Recipe(row.config),
+            read_state(store.trial_path("searched", MAIN_FOLD, f"{row.name}#{row.trial}")),
+        )
         model, features = (
             recipe.family.restore(recipe.config, corpus.task, state),
             extract(recipe.front_ends, waveforms),

@@ -63,9 +63,12 @@ def sweep(
         from raysearch.remote.attached import run_remotely
 
         return run_remotely(request, workdir_path(workdir), Path(cluster) if cluster else None, address)
+    from raysearch.remote.storage import storage_for
     from raysearch.sweeps.run import run_sweep
 
-    return run_sweep(request, workdir_path(workdir), watcher=progress)
+    return run_sweep(
+        request, workdir_path(workdir), watcher=progress, backup=storage_for(request, workdir_path(workdir))
+    )
 
 
 def best(name: str, *, workdir: Location | None = None) -> dict[str, Any]:
@@ -118,10 +121,21 @@ def load(
         return Predictor(Path(source), device)
     store = open_sweep(source, workdir)
     store.settings().import_families()
-    rows = {row.name: row for row in store.results_with_models().models}
-    if model and model not in rows:
-        raise RaysearchError(f"The sweep '{source}' has no model '{model}'. {suggest(model, rows)}")
-    return Predictor(store.folder / str(rows[model or next(iter(rows))].bundle), device)
+    while True:
+        results = store.results_with_models()
+        rows = {row.name: row for row in results.models}
+        if model and model not in rows:
+            raise RaysearchError(f"The sweep '{source}' has no model '{model}'. {suggest(model, rows)}")
+        if not (bundle := rows[model or results.winner.name].bundle):
+            raise RaysearchError(f"Until '{source}' has finished, only its leader has a model: {results.winner.name}.")
+        try:
+            predictor = Predictor(store.folder / bundle, device)
+        except (RaysearchError, OSError):
+            if store.results() == results:
+                raise
+        else:
+            if store.results() == results:  # Or a running sweep has replaced the bundle during the reading.
+                return predictor
 
 
 def evaluate(

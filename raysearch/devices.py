@@ -1,10 +1,43 @@
 """What a device is good at."""
 
+import time
+from functools import cache
+
 import torch
+
+_GPU_GFLOPS, _BFLOAT16_CORE_GFLOPS, _CORE_GFLOPS = 5_000.0, 220.0, 70.0
+_SUSTAINED_SHARE = 0.6
+"""Of the pace of a bare matrix product."""
 
 
 def has_fast_bf16(device: str) -> bool:
     """Whether the hardware multiplies in bfloat16 itself; emulation is slower than float32."""
     if torch.device(device).type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return device == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+    return device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def encoder_gflops(cpus: int, gpus: int, is_timed: bool) -> float:
+    """What all the workers sustain on an encoder. Untimed, it does not depend on what else a machine is doing."""
+    if gpus:
+        return gpus * _GPU_GFLOPS
+    if is_timed:
+        return cpus * _SUSTAINED_SHARE * _core_gflops()
+    return cpus * (_BFLOAT16_CORE_GFLOPS if has_fast_bf16("cpu") else _CORE_GFLOPS)
+
+
+@cache
+def _core_gflops() -> float:
+    """How fast one core of this machine multiplies matrices of an encoder's size, measured in a tenth of a second."""
+    kind, threads = torch.bfloat16 if has_fast_bf16("cpu") else torch.float32, torch.get_num_threads()
+    frames, weights = torch.ones(128, 768, dtype=kind), torch.ones(2048, 768, dtype=kind)
+    torch.set_num_threads(1)
+    try:
+        seconds = []
+        for _ in range(15):
+            began = time.perf_counter()
+            torch.nn.functional.linear(frames, weights)
+            seconds.append(time.perf_counter() - began)
+    finally:
+        torch.set_num_threads(threads)
+    return 2 * len(frames) * weights.numel() / min(seconds) / 1e9

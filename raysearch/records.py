@@ -5,17 +5,22 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from raysearch.corpus.task import Task
+from raysearch.evaluation.metrics import ranking_metric
 from raysearch.evaluation.scores import Scores
 
 MAIN_FOLD = "main"
 """The search that gives the configurations and bundles. Outer folds are `fold-1` and so on."""
 
-WINNER, LATE_FUSION, LATE_FUSION_OF_ALL = RESERVED_ROWS = "winner", "late_fusion", "late_fusion_all"
+WINNER, LATE_FUSION = RESERVED_ROWS = "winner", "late_fusion"
 """Leaderboard names that no space may take. With outer folds, `winner` pools each fold's own winner."""
 
 TRIALS_FILE = "trials.jsonl"
 
-TrialState = Literal["complete", "pruned", "diverged", "out_of_memory", "failed", "out_of_time"]
+HeldOut = int | Literal["final"]
+"""The fold that a fit leaves out. The final fit leaves out none."""
+
+TrialState = Literal["complete", "pruned", "diverged", "out_of_memory", "failed", "out_of_time", "lost"]
+"""A lost trial's worker died each time that it was tried."""
 
 
 class SweepRecord(BaseModel):
@@ -36,6 +41,10 @@ class SweepRecord(BaseModel):
     notes: list[str] = Field(default_factory=list)
     """Such as a space that was left out, and why."""
 
+    @property
+    def ranked_by(self) -> str:
+        return ranking_metric(self.metric, self.task)
+
 
 class TrialRecord(BaseModel):
     space: str
@@ -46,7 +55,7 @@ class TrialRecord(BaseModel):
     config: dict[str, Any]
     """Nested as in a space file, with `family`: as YAML it is a space of one configuration."""
     score: float | None = None
-    """The sweep's metric on dev, in its own sign: lower is better for `mae` and `rmse`."""
+    """What the sampler is told: `ranked_by` on the folds that the trial itself ran. Lower is better for an error."""
     chosen: dict[str, Any] = Field(default_factory=dict)
     curves: dict[str, list[tuple[int, float]]] = Field(default_factory=dict)
     progress: int = 0
@@ -54,6 +63,10 @@ class TrialRecord(BaseModel):
     seconds: float
     node: str = ""
     error: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.space}#{self.number}"
 
 
 class RobustnessRow(BaseModel):
@@ -83,8 +96,10 @@ class ModelResult(BaseModel):
     trial: int | None = None
     members: dict[str, float] = Field(default_factory=dict)
     """A fusion's models and their weights."""
-    held_out: Literal["folds", "seeds", "search"]
-    """How `dev` was measured: refits over folds of train and dev, refits on dev, or the search's own fit."""
+    held_out: str
+    """What `dev` was measured on: `folds`, `dev`, a part such as `1 of 4 folds`, or `search`: a trial's score."""
+    is_estimate: bool = False
+    """Whether `dev.values` were carried over from fewer folds than other rows have run."""
     dev: Scores
     test: Scores | None = None
     dev_robust: float | None = None
@@ -110,9 +125,13 @@ class Table(BaseModel):
 class Results(BaseModel):
     sweep: SweepRecord
     models: list[ModelResult]
-    """The winner first, then by the strength of `held_out`, and by dev score within each kind."""
+    """By dev score, so the winner is first."""
+    is_finished: bool = True
+    """If not, these are the standings of a sweep under way or stopped: no test score, and only the leader's bundle."""
     verdicts: list[str] = Field(default_factory=list)
     """Sentences on how far to trust the winner: against chance, and against the runner-up."""
+    advice: list[str] = Field(default_factory=list)
+    """Sentences on what the search gained, and what to do next."""
     tables: list[Table] = Field(default_factory=list)
 
     @property

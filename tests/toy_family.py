@@ -28,6 +28,8 @@ class Behaviour(Section):
     quality: float = 0.5
     epochs: int = 1
     sleep_s: float = 0.0
+    most_clips: int = 10**6
+    """A fit on more clips than this fails."""
     marks: str = ""
     """A folder in which each search fit leaves a file."""
 
@@ -70,7 +72,7 @@ class Toy(Family[Settings]):
                 os._exit(1)
         if asked.mode == "no_memory" or (asked.mode == "needs_half_a_gpu" and gpus < 0.5):
             raise MemoryError("too big")
-        if asked.mode == "raise":
+        if asked.mode == "raise" or len(train.targets) > asked.most_clips:
             raise KeyError("a fault in the family")
         if asked.mode == "warn":
             warnings.warn("Going on eagerly.", RaysearchWarning, stacklevel=1)
@@ -85,9 +87,18 @@ class Toy(Family[Settings]):
             time.sleep(asked.sleep_s)
             score = float("nan") if asked.mode == "diverge" else asked.quality * epoch / asked.epochs
             yield Step(epoch, score if dev else None, lambda: model, {"gpus": gpus}, {"dev_score": score})
+            if context.is_late():
+                return
 
     def restore(self, config, task, state, device="cpu"):
         return LeastSquares(state.arrays["weights"])
 
 
-FAMILY = Toy()
+class EveryFold(Toy):
+    """Stands for a kernel machine in simulations, which fit nothing."""
+
+    prune_after = None
+    scores_every_fold = True
+
+
+FAMILY, EVERY_FOLD = Toy(), EveryFold()

@@ -2,11 +2,13 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-MOST_FOR_FINALISTS = 0.3
-MOST_FOR_ROBUSTNESS = 0.2
-_KEPT_FOR_ROBUSTNESS = 0.05
+_MOST_FOR_SETTLING = 0.3
+_KEPT_FOR_PERTURBED_DEV = 0.12
+_KEPT_FOR_TEST_AND_ROBUSTNESS = 0.08
+_MOST_FOR_ROBUSTNESS = 0.2
 _LEAST_FOR_ROBUSTNESS_S = 45.0
 """Without a budget, robustness may take this long even if the rest of the sweep was quicker."""
 
@@ -15,45 +17,50 @@ _LEAST_FOR_ROBUSTNESS_S = 45.0
 class Clock:
     budget_s: float | None
     search_only: bool = False
+    select_robust: bool = False
     spent_before_s: float = 0.0
     """By earlier runs of the same command."""
     started_at: float = field(default_factory=time.time)
+    now: Callable[[], float] = time.time
 
     @property
     def spent_s(self) -> float:
-        return self.spent_before_s + time.time() - self.started_at
+        return self.spent_before_s + self.now() - self.started_at
 
     @property
     def end(self) -> float:
         return self.started_at - self.spent_before_s + (self.budget_s or math.inf)
 
-    def search_deadline(self, finalists_s: float) -> float:
-        """`finalists_s` is how long the finalists and their fusions would take if nothing were cut."""
-        if self.budget_s is None:
-            return math.inf
+    def resume(self, searched_s: float, was_search_only: bool) -> None:
+        """Counts an earlier run's search. One that searched to the very end must leave this one time for models."""
+        is_short = was_search_only and not self.search_only and self.budget_s
+        self.spent_before_s = min(searched_s, self._share(1 - _MOST_FOR_SETTLING)) if is_short else searched_s
+
+    def search_deadline(self, settling_s: float) -> float:
+        """After this no trial starts. `settling_s` is what the last folds, fusions and final fits would take."""
+        return self.models_deadline() - min(settling_s, self._share(_MOST_FOR_SETTLING))
+
+    def models_deadline(self) -> float:
         if self.search_only:
             return self.end - self._closing_s / 2
-        return self.selection_deadline() - min(finalists_s, MOST_FOR_FINALISTS * self.budget_s)
+        return self.selection_deadline() - self._share(_KEPT_FOR_PERTURBED_DEV) * self.select_robust
 
     def selection_deadline(self) -> float:
-        """By when the final models must exist."""
-        return self.end - self._closing_s - _KEPT_FOR_ROBUSTNESS * (self.budget_s or 0)
+        """By when the winner must be known."""
+        return self.end - self._closing_s - self._share(_KEPT_FOR_TEST_AND_ROBUSTNESS)
 
     def robustness_deadline(self) -> float:
         if self.budget_s is None:
-            return time.time() + max(MOST_FOR_ROBUSTNESS * self.spent_s, _LEAST_FOR_ROBUSTNESS_S)
-        return min(self.end - self._closing_s, time.time() + MOST_FOR_ROBUSTNESS * self.budget_s)
+            return self.now() + max(_MOST_FOR_ROBUSTNESS * self.spent_s, _LEAST_FOR_ROBUSTNESS_S)
+        return min(self.end - self._closing_s, self.now() + self._share(_MOST_FOR_ROBUSTNESS))
 
-    def allow_for_later_stages(self) -> None:
-        """A `--search-only` run spends the whole budget, and the run that follows it still has to make models."""
-        if self.budget_s is not None and self.spent_before_s:
-            self.budget_s = max(self.budget_s, self.spent_s + MOST_FOR_FINALISTS * self.budget_s)
+    def _share(self, share: float) -> float:
+        return share * (self.budget_s or 0)
 
     @property
     def _closing_s(self) -> float:
         """For the report, MLflow and Ray's shutdown."""
-        budget_s = self.budget_s or 0
-        return min(10 + 0.015 * budget_s, 0.25 * budget_s, 120)
+        return min(15 + self._share(0.015), self._share(0.3), 120)
 
 
 def part_way(share: float, deadline: float) -> float:

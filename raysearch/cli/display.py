@@ -4,7 +4,7 @@ import json
 import shlex
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -18,7 +18,7 @@ from rich.text import Text
 
 from raysearch.api import workdir_path
 from raysearch.evaluation.scores import Scores
-from raysearch.records import MAIN_FOLD, Results, TrialRecord
+from raysearch.records import MAIN_FOLD, ModelResult, Results, TrialRecord
 from raysearch.reporting.tables import REPORT_FILE, as_yaml
 from raysearch.sweeps.progress import Watcher
 from raysearch.sweeps.store import Status, Store
@@ -61,9 +61,7 @@ def trial_line(trial: TrialRecord) -> str:
     fold = "" if trial.fold == MAIN_FOLD else f" ({trial.fold})"
     began = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(trial.started_at))
     outcome = trial.error or _number(trial.score)
-    return (
-        f"{began} {trial.space}#{trial.number}{fold} {trial.state} in {trial.seconds:.1f} s on {trial.node}: {outcome}"
-    )
+    return f"{began} {trial.name}{fold} {trial.state} in {trial.seconds:.1f} s on {trial.node}: {outcome}"
 
 
 def print_results(results: Results, workdir: Path | None, is_local: bool) -> None:
@@ -75,23 +73,35 @@ def print_results(results: Results, workdir: Path | None, is_local: bool) -> Non
 
 
 def print_leaderboard(results: Results) -> None:
-    sweep, metric = results.sweep, results.sweep.metric
-    rows = [
-        [
-            row.name + " *" * (row is results.winner),
-            row.trials or "",
-            _number(row.dev.values[metric]),
-            row.held_out,
-            _with_interval(row.test, metric),
-            _number((row.test or row.dev).baseline.get(metric)),
-        ]
-        for row in results.models
-    ]
-    print(f"\nLeaderboard of {sweep.name}: {metric}. * is the winner, chosen on dev.")
-    _print_table(["model", "trials", "dev", "dev from", "test (95% interval)", "guessing"], rows)
-    if sweep.outer_folds and results.winner.test:
+    sweep, metric, winner = results.sweep, results.sweep.metric, results.winner
+    columns: dict[str, Callable[[ModelResult], object]] = {
+        "model": lambda row: row.name + " *" * (row is winner),
+        "trials": lambda row: row.trials or "",
+        "dev": lambda row: "~" * row.is_estimate + _number(row.dev.values.get(metric)),
+    }
+    if sweep.ranked_by != metric:
+        columns[f"dev {sweep.ranked_by}"] = lambda row: "~" * row.is_estimate + _number(row.dev.values[sweep.ranked_by])
+    if winner.dev_robust is not None:
+        columns["dev, perturbed"] = lambda row: _number(row.dev_robust)
+    if len({row.held_out for row in results.models}) > 1:
+        columns["dev from"] = lambda row: row.held_out
+    if winner.test:
+        columns["test (95% interval)"] = lambda row: _with_interval(row.test, metric)
+    title = "Leaderboard" if results.is_finished else "Standings so far"
+    guessing = (winner.test or winner.dev).baseline.get(metric)
+    print(
+        f"\n{title} of {sweep.name}, in {metric}{'' if guessing is None else f' (guessing scores {guessing:.3f})'}.",
+        end=" ",
+    )
+    print("* is the winner, chosen on dev." if results.is_finished else "* is the leader.")
+    _print_table(list(columns), ([cell(row) for cell in columns.values()] for row in results.models))
+    if any(row.is_estimate for row in results.models):
+        print("~ ran only some of the folds: its score is an estimate, from how it did beside the best on those.")
+    if sweep.outer_folds and winner.test:
         print(f"Test scores pool {sweep.outer_folds} outer folds; the winner's row pools each fold's own winner.")
-    print(*results.verdicts, *sweep.notes, sep="\n")
+    if not results.is_finished:
+        print("The test clips are scored when the sweep ends. If it has stopped, run its command again.")
+    print(*results.verdicts, *results.advice, *sweep.notes, sep="\n")
 
 
 def print_configurations(results: Results) -> None:

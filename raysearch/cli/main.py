@@ -32,8 +32,6 @@ def _main(
 
 
 def run() -> None:
-    import raysearch.cluster.quick_start  # noqa: F401
-
     prepare_environment()
     if isinstance(sys.stdout, io.TextIOWrapper):  # Labels and file names come out whole in any locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")

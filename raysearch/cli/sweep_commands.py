@@ -49,7 +49,7 @@ def sweep(
     cv: Annotated[str | None, typer.Option(metavar="K|loso", help="Nest the search in outer speaker folds.")] = None,
     search_only: Annotated[bool, typer.Option("--search-only", help="Stop after the search, with dev scores.")] = False,
     official_dev: Annotated[
-        bool, typer.Option("--official-dev", help="Rank finalists on dev, not over folds.")
+        bool, typer.Option("--official-dev", help="Rank on the dev split alone, not over folds.")
     ] = False,
     select_robust: Annotated[bool, typer.Option("--select-robust", help="Rank on perturbed dev clips too.")] = False,
     breakdown: o.Breakdown = None,
@@ -121,7 +121,7 @@ def logs(name: o.Name, workdir: o.Workdir = None, cluster: o.Cluster = None, add
 
 @app.command()
 def stop(name: o.Name, workdir: o.Workdir = None, cluster: o.Cluster = None, address: o.Address = None) -> None:
-    """Stop a running sweep. Its finished trials stay, and the same command resumes it."""
+    """Stop a running sweep. Its leader and its finished trials stay, and the same command resumes it."""
     if cluster or address:
         with remote(cluster, address) as there:
             there.stop(name)
@@ -155,10 +155,13 @@ def _run(request: "SweepRequest", workdir: Path | None, address: str | None = No
     started_at = time.time()
     from raysearch.cli.display import print_results, watching
 
-    with _on_interrupt("Interrupted. Finished trials are saved: the same command resumes."), watching() as watcher:
+    interrupted = f"Interrupted. `raysearch best {request.name}` shows the leader, and the same command resumes."
+    with _on_interrupt(interrupted), watching() as watcher:
+        from raysearch.remote.storage import storage_for
         from raysearch.sweeps.run import run_sweep
 
-        results = run_sweep(request, api.workdir_path(workdir), address, watcher, started_at)
+        folder = api.workdir_path(workdir)
+        results = run_sweep(request, folder, address, watcher, started_at, storage_for(request, folder))
     print_results(results, workdir, is_local=address is None)
 
 

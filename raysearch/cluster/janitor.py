@@ -8,9 +8,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import ray  # noqa: F401  (It puts its own copy of psutil on the path.)
-
-# isort: split
 import psutil
 
 _PASSES = 2  # The second catches a process that was still starting during the first.

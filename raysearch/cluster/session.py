@@ -1,6 +1,5 @@
 """Start a private Ray on this machine, or join the cluster that this process runs on."""
 
-import importlib
 import logging
 import os
 import secrets
@@ -9,13 +8,12 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
+from raysearch import overrides
 from raysearch.cluster.capacity import eventual_hardware, present_hardware
 from raysearch.cluster.environment import prepare_environment
 from raysearch.errors import RaysearchError
@@ -28,8 +26,16 @@ _LONGEST_TEMP_ROOT = 20
 _SYSTEM_CONFIG = {
     "enable_metrics_collection": False,
     "task_events_report_interval_ms": 0,
-    "preload_python_modules": ["raysearch.cluster.quick_start"],
 }
+
+
+class _Process:
+    has_embedded_ray = False
+
+
+def is_embedded() -> bool:
+    """Whether this process started its own Ray. Any other may gain nodes at any moment."""
+    return _Process.has_embedded_ray
 
 
 @contextmanager
@@ -72,14 +78,6 @@ def _embedded(code: Sequence[Path]) -> Iterator[None]:
     def start_nothing(node: Any, **_: Any) -> None:
         node._webui_url = ""
 
-    def start_and_import(node: Any, start: Any = Node.start_ray_processes) -> None:
-        """Ray would sleep a whole second at a time until its node is up. Tune and Ray Data load in that time."""
-        start(node)
-        importlib.import_module("ray.tune")
-        gives_up_at = time.monotonic() + 1
-        while not node.get_gcs_client().get_all_node_info() and time.monotonic() < gives_up_at:
-            time.sleep(0.02)
-
     hardware = local_hardware()
     import_paths = [str(path.resolve().parent) for path in code] + os.environ.get("PYTHONPATH", "").split(os.pathsep)
     environment = {
@@ -91,22 +89,16 @@ def _embedded(code: Sequence[Path]) -> Iterator[None]:
     tokens = ray._raylet.AuthenticationTokenLoader.instance()
     with ExitStack() as stack:
         folder = stack.enter_context(_temp_folder())
-        stack.enter_context(mock.patch.dict(os.environ, environment))
+        stack.enter_context(overrides.environment(environment))
         os.environ.pop("RAY_ADDRESS", None)
-        stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        stack.enter_context(overrides.attribute(ray_constants, "ENABLE_RAY_CLUSTER", False))
         tokens.reset_cache()
         stack.callback(tokens.reset_cache)
         stack.callback(ray.shutdown)
+        stack.enter_context(overrides.attribute(_Process, "has_embedded_ray", True))
         # Even with the dashboard and usage statistics off, Ray starts an API server that asks three clouds'
-        # metadata addresses where it is, and has no switch for it. One machine needs neither that server, nor
-        # the autoscaler, nor the forwarding of workers' logs, and each is a Python process that slows the start.
-        with mock.patch.multiple(
-            Node,
-            start_api_server=start_nothing,
-            start_ray_processes=start_and_import,
-            start_monitor=mock.DEFAULT,
-            start_log_monitor=mock.DEFAULT,
-        ):
+        # metadata addresses where it is, and has no switch for it. One machine does not need that server.
+        with overrides.attribute(Node, "start_api_server", start_nothing):
             _initialise(
                 address="local",
                 num_cpus=hardware.cpus,
@@ -138,10 +130,9 @@ def _initialise(**options: Any) -> None:
 
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
-        with mock.patch("ray._private.utils.set_sigterm_handler"):
-            ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+        ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
     finally:
-        # Ray's C++ core installs a handler of its own, which prints a stack trace.
+        # Ray installs handlers of its own, of which one prints a stack trace.
         if on_sigterm is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_sigterm)
 

@@ -51,17 +51,10 @@ def outer_partitions(corpus: Corpus, k: int | Literal["loso"], seed: int) -> lis
     return partitions
 
 
-def inner_partitions(corpus: Corpus, partition: Partition, k: int, seed: int) -> list[Partition]:
-    """Up to `k` folds of train and dev, in which each of those clips is held out (as `dev`) once.
-
-    The first is `partition` itself, so the search's own fits count as a fold. The others divide its train.
-    """
+def inner_folds(corpus: Corpus, partition: Partition, k: int, seed: int) -> list[Indices]:
+    """Up to `k` sets of clips to hold out in turn: dev, then parts of train if that has more than one speaker."""
     count = min(k - 1, len(np.unique(corpus.groups[partition.train])))
-    if count < 1:
-        return [partition]
-    everything = _union([partition.train, partition.dev])
-    held_out = _divide(corpus, partition.train, [1.0] * count, seed)
-    return [partition, *(Partition(np.setdiff1d(everything, dev), dev, partition.test) for dev in held_out)]
+    return [partition.dev, *(_divide(corpus, partition.train, [1.0] * count, seed) if count > 1 else ())]
 
 
 def deal(

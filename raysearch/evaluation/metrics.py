@@ -26,6 +26,11 @@ def default_metric(task: Task) -> str:
     return "spearman" if task.is_regression else "uar"
 
 
+def ranking_metric(metric: str, task: Task) -> str:
+    """What choices are made by. One class's recall is perfect for a model that always says yes, so both count."""
+    return "uar" if metric == "recall" and task.positive is not None else metric
+
+
 def check_metric(name: str, task: Task) -> None:
     names = metric_names(task)
     if name in names:

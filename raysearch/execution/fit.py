@@ -1,100 +1,179 @@
-"""One fit as a worker receives it. Trials and the finalists' refits both go through here."""
+"""The fits of a sweep as a worker receives them: a trial, a refit, and an early fusion's back end."""
 
-import sys
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, Self
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
 import ray
-from threadpoolctl import threadpool_limits
 
+from raysearch.back_ends.back_end import BackEndSettings
+from raysearch.back_ends.fitting import cross_validate, fit_back_end
 from raysearch.corpus.corpus import Indices
-from raysearch.corpus.task import Targets, Task
+from raysearch.corpus.task import Outputs, Targets
 from raysearch.evaluation.metrics import scorer
 from raysearch.execution.checkpoint import FileCheckpoint
-from raysearch.families.base import Context, Labelled, Resources, Step
+from raysearch.execution.work import Report, Work, claim_device
+from raysearch.families.base import RUNG_FACTOR, Context, Labelled, Model, ModelState, Step
 from raysearch.features.front_end import Features, FrontEnd
-from raysearch.models.composite import Recipe
+from raysearch.models.composite import Recipe, Runner, Single
+from raysearch.records import HeldOut
+from raysearch.selection.candidates import Candidate
+from raysearch.selection.folds import Folds
+
+References = Mapping[FrontEnd, ray.ObjectRef]
+EARLY_BACK_END = BackEndSettings(kind="linear_svm")
 
 
 @dataclass(frozen=True)
-class Material:
-    """The clips that a fit may use, as indices into the shared features. No test label is among it."""
+class Labels:
+    """All the labels that leave the driver for one outer fold: those of its train and dev clips."""
 
-    task: Task
-    metric: str
-    train: Indices
-    train_targets: Targets
-    dev: Indices
-    dev_targets: Targets
-    test: Indices
-    unlabelled: Indices
+    clips: Indices
+    targets: Targets
+    folds: Folds
+
+    def held_out(self, fold: HeldOut) -> Indices:
+        return self.clips[:0] if fold == "final" else self.folds.clips[self.folds.rows(fold)]
+
+    def of(self, references: References, clips: Indices) -> Labelled:
+        return Labelled(features_of(references, clips), self.targets[np.searchsorted(self.clips, clips)])
 
 
-@dataclass(frozen=True)
-class Fit:
+def features_of(references: References, clips: Indices) -> Features:
+    return {front_end: ray.get(reference).take(clips) for front_end, reference in references.items()}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class _FamilyFit(Work):
     recipe: Recipe
-    features: Mapping[FrontEnd, ray.ObjectRef]
-    material: ray.ObjectRef
-    resources: Resources
+    features: References
+    labels: ray.ObjectRef
     seed: int
-    deadline: float | None = None
-    chosen: Mapping[str, Any] = field(default_factory=dict)
+    unlabelled: Indices
     warm_start: ray.ObjectRef | None = None
+
+    def unpack(self, held_out: HeldOut, report: Report) -> tuple[Labels, Indices, Context]:
+        """The labels, the clips to fit, and the context."""
+        _ = self.recipe.family  # Its libraries are loaded before their threads are limited, and before the timing.
+        labels: Labels = ray.get(self.labels)
+        context = Context(
+            task=labels.folds.task,
+            score=scorer(labels.folds.metric, labels.folds.task),
+            seed=self.seed,
+            device=claim_device(self.resources),
+            deadline=self.deadline,
+            unlabelled=features_of(self.features, self.unlabelled) if len(self.unlabelled) else None,
+            warm_start=ray.get(self.warm_start) if self.warm_start else None,
+        )
+        report.started_at = time.time()
+        return labels, np.setdiff1d(labels.clips, labels.held_out(held_out)), context
+
+    def predict(self, model: Model, clips: Indices) -> Outputs:
+        return _finite(model.predict(features_of(self.features, clips)))
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class TrialFit(_FamilyFit):
+    """Holds out dev and, if its family can, every other fold too."""
+
+    score_to_beat: float
+    """Below this, nobody wants the weights."""
+    preview: Indices | None = None
     checkpoint_uri: str | None = None
 
-    # Tune copies a trial's configuration many times over, and prints it into names.
-    def __deepcopy__(self, memo: Any) -> Self:
-        return self
-
-    def __repr__(self) -> str:
-        return "fit"
-
-
-class Workbench:
-    """A `Fit` unpacked on its worker."""
-
-    def __init__(self, fit: Fit) -> None:
-        self.family, self.config = fit.recipe.family, fit.recipe.config
-        self.material: Material = ray.get(fit.material)
-        self._frames = dict(zip(fit.features, ray.get(list(fit.features.values())), strict=True))
-        material = self.material
-        self.train = Labelled(self.features(material.train), material.train_targets)
-        self.context = Context(
-            task=material.task,
-            score=scorer(material.metric, material.task),
-            seed=fit.seed,
-            device=claim_device(fit.resources),
-            deadline=fit.deadline,
-            chosen=fit.chosen,
-            unlabelled=self.features(material.unlabelled) if len(material.unlabelled) else None,
-            preview=self.features(material.test) if len(material.test) else None,
-            warm_start=ray.get(fit.warm_start) if fit.warm_start else None,
-            checkpoint=FileCheckpoint(fit.checkpoint_uri) if fit.checkpoint_uri else None,
+    def run(self, report: Report) -> Iterator[None]:
+        labels, train, context = self.unpack(0, report)
+        family, dev = self.recipe.family, labels.held_out(0)
+        others = range(1, len(labels.folds)) if family.scores_every_fold else ()
+        context = replace(
+            context,
+            folds=[np.searchsorted(train, labels.held_out(fold)) for fold in others],
+            preview=None if self.preview is None else features_of(self.features, self.preview),
+            checkpoint=FileCheckpoint(self.checkpoint_uri) if self.checkpoint_uri else None,
         )
 
-    def features(self, clips: Indices) -> Features:
-        return {front_end: frames.take(clips) for front_end, frames in self._frames.items()}
+        def sum_up(step: Step) -> None:
+            choices = [_finite(outputs) for outputs in step.choices] or [self.predict(step.snapshot(), dev)]
+            report.outputs = labels.folds.cross_fitted(choices)
+            is_wanted = Candidate("", labels.folds, report.outputs).score >= self.score_to_beat
+            report.weights = {0: step.snapshot().state()} if is_wanted else {}
 
-    def search(self) -> Iterator[Step]:
-        dev = Labelled(self.features(self.material.dev), self.material.dev_targets)
-        return self.family.fit(self.config, self.train, dev, self.context)
+        clips = labels.of(self.features, train), labels.of(self.features, dev)
+        rung = family.prune_after or math.inf
+        for step in family.fit(self.recipe.config, *clips, context):
+            _note(report, step)
+            if step.score is not None and step.progress >= rung:
+                rung *= RUNG_FACTOR
+                sum_up(step)
+                yield
+        if family.was_cut(step, context) or step.score is None:
+            report.state = "out_of_time"
+        if step.score is not None:
+            sum_up(step)
 
 
-def claim_device(resources: Resources) -> str:
-    """Holds this process to its share of cores, and names the device that it was given."""
-    _limit_threads(resources.cpus, "torch" in sys.modules)
-    if not resources.gpus:
-        return "cpu"
-    import torch
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RepeatFit(_FamilyFit):
+    """A trial's configuration again, with what the trial chose and no dev clips to choose on."""
 
-    # A node may declare GPUs that this build of torch cannot use.
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    held_out: HeldOut
+    chosen: Mapping[str, Any]
+    searched: ray.ObjectRef | None = None
+    """The trial's own weights, which held out dev."""
+
+    def run(self, report: Report) -> Iterator[None]:
+        labels, train, context = self.unpack(self.held_out, report)
+        family, config = self.recipe.family, self.recipe.config
+        clips, context = labels.of(self.features, train), replace(context, chosen=self.chosen)
+        if self.searched and self.held_out == 0:
+            model = family.restore(config, context.task, ray.get(self.searched), context.device)
+        elif self.searched and self.held_out == "final":
+            model = family.finish(config, ray.get(self.searched), clips, context)
+        else:
+            model = family.refit(config, clips, context)
+        # The final fit predicts a few clips too, to show that it has not diverged.
+        outputs = self.predict(model, train[:8] if self.held_out == "final" else labels.held_out(self.held_out))
+        report.outputs, report.weights = outputs, {self.held_out: model.state()}
+        yield from ()
 
 
-@lru_cache(maxsize=1)
-def _limit_threads(cpus: int, has_torch: bool) -> None:
-    threadpool_limits(cpus)
-    if has_torch:
-        sys.modules["torch"].set_num_threads(cpus)
+@dataclass(frozen=True, kw_only=True, repr=False)
+class FusionFit(Work):
+    """Trials' representations side by side, under a new back end. No network is retrained."""
+
+    members: Sequence[ray.ObjectRef]
+    features: References
+    labels: ray.ObjectRef
+
+    def run(self, report: Report) -> Iterator[None]:
+        labels: Labels = ray.get(self.labels)
+        folds, members = labels.folds, list[Single](ray.get(list(self.members)))
+        _ = [member.recipe.family for member in members]
+        runner, features = Runner(folds.task, claim_device(self.resources)), features_of(self.features, labels.clips)
+        known = folds.task, np.hstack([runner.embed(member, features) for member in members]), labels.targets
+        rows = [np.searchsorted(labels.clips, labels.held_out(fold)) for fold in range(len(folds))]
+        is_late = Context(folds.task, scorer(folds.metric, folds.task), deadline=self.deadline).is_late
+        found = cross_validate(EARLY_BACK_END, *known, rows, scorer(folds.metric, folds.task), is_late)
+        final = fit_back_end(EARLY_BACK_END, *known, found.back_end.cost)
+        report.outputs, report.chosen = _finite(folds.cross_fitted(found.choices)), {"cost": final.cost}
+        report.weights = {0: ModelState({}, found.back_end.arrays()), "final": ModelState({}, final.arrays())}
+        yield from ()
+
+
+def _finite(outputs: Outputs) -> Outputs:
+    if not np.isfinite(outputs).all():
+        raise FloatingPointError("The predictions are not finite.")
+    return outputs
+
+
+def _note(report: Report, step: Step) -> None:
+    if step.score is not None and not math.isfinite(step.score):
+        raise FloatingPointError("The dev score is not finite.")
+    report.progress, report.signed_score, report.chosen = step.progress, step.score, step.chosen
+    report.variants += step.variants
+    for name, value in step.curves.items():
+        if math.isfinite(value):
+            report.curves[name].append((step.progress, float(value)))

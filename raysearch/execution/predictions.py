@@ -1,66 +1,27 @@
-"""What runs on the workers after the search. None of it receives a held-out label."""
+"""What runs on the workers after the search. None of it receives a label."""
 
 import time
-from collections import deque
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import ray
 from numpy.typing import NDArray
 
 from raysearch.audio.perturb import Perturbation
 from raysearch.audio.waveform import Waveform
-from raysearch.back_ends.back_end import BackEnd, BackEndSettings, back_end_path, fit_back_end
 from raysearch.corpus.corpus import Indices
-from raysearch.corpus.task import Outputs, Targets, Task
-from raysearch.execution.fit import Fit, Workbench, claim_device
-from raysearch.families.base import ModelState, Resources
+from raysearch.corpus.task import Outputs, Task
+from raysearch.execution.fit import References, features_of
+from raysearch.execution.work import claim_device
+from raysearch.families.base import Resources
 from raysearch.features.frames import Frames
-from raysearch.features.front_end import Features, FrontEnd, extract
-from raysearch.models.composite import Composite, Runner, Single, front_ends, singles
-
-References = Mapping[FrontEnd, ray.ObjectRef]
-EARLY_BACK_END = BackEndSettings(kind="linear_svm")
-
-
-def refit(fit: Fit) -> tuple[ModelState, Outputs]:
-    """Fits on train alone, with the search's epoch count and C, and predicts dev."""
-    bench = Workbench(fit)
-    model = deque(bench.family.fit(bench.config, bench.train, None, bench.context), maxlen=1)[0].snapshot()
-    outputs = model.predict(bench.features(bench.material.dev))
-    if not np.isfinite(outputs).all():
-        raise FloatingPointError("The predictions are not finite.")
-    return model.state(), outputs
-
-
-def finish(fit: Fit, searched: ModelState) -> ModelState:
-    bench = Workbench(fit)
-    return bench.family.finish(bench.config, searched, bench.train, bench.context).state()
+from raysearch.features.front_end import FrontEnd, extract
+from raysearch.models.composite import Composite, Runner, front_ends, singles
 
 
 def predict(task: Task, models: Mapping[str, Composite], references: References, clips: Indices) -> dict[str, Outputs]:
-    features = _features(references, clips)
+    features = features_of(references, clips)
     runner = _runner(task, models, Resources())
     return {name: runner.predict(model, features) for name, model in models.items()}
-
-
-def embed(task: Task, model: Single, references: References, clips: Indices, share: Resources) -> NDArray[np.float32]:
-    return _runner(task, {model.name: model}, share).embed(model, _features(references, clips))
-
-
-def fuse_early(
-    task: Task, train: Indices, targets: Targets, held: Indices, *embeddings: NDArray[np.float32]
-) -> Outputs:
-    """[costs, held-out clips, outputs]; `train` and `held` are rows of the embeddings."""
-    claim_device(Resources())
-    path = back_end_path(EARLY_BACK_END, task, np.hstack([vectors[train] for vectors in embeddings]), targets)
-    held_vectors = np.hstack([vectors[held] for vectors in embeddings])
-    return np.stack([back_end.predict(held_vectors) for _, back_end in path])
-
-
-def fit_early_back_end(task: Task, targets: Targets, cost: float, *embeddings: NDArray[np.float32]) -> BackEnd:
-    claim_device(Resources())
-    return fit_back_end(EARLY_BACK_END, task, np.hstack(embeddings), targets, cost)
 
 
 def predict_perturbed(
@@ -107,7 +68,3 @@ def profile(
 def _runner(task: Task, models: Mapping[str, Composite], share: Resources) -> Runner:
     front_ends(models.values())  # Imports the families, and with them torch, whose threads are limited next.
     return Runner(task, claim_device(share))
-
-
-def _features(references: References, clips: Indices) -> Features:
-    return {front_end: ray.get(reference).take(clips) for front_end, reference in references.items()}

@@ -1,4 +1,4 @@
-"""Runs the work after the search as Ray tasks, most valuable first, until a deadline."""
+"""Runs predictions as Ray tasks, most valuable first, until a deadline."""
 
 import math
 import time
@@ -12,7 +12,6 @@ from ray.exceptions import RayError
 
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Resources
-from raysearch.sweeps.progress import Progress
 
 _GRACE_S = 3.0
 
@@ -44,7 +43,7 @@ _remote_call = ray.remote(max_calls=0)(_call)
 @dataclass(frozen=True)
 class Pool:
     slots: int
-    progress: Progress
+    tick: Callable[[], None]
     notes: list[str]
 
     def run_all(self, calls: Iterable[Call]) -> Iterator[tuple[Any, Any]]:
@@ -80,9 +79,8 @@ class Pool:
                         raise RaysearchError(message) from error
                     self.notes.append(message)
                 else:
-                    self.progress.status.done += 1
                     yield call.key, result
-            self.progress.tick()
+            self.tick()
         for late in running:
             ray.cancel(late)
 

@@ -1,22 +1,22 @@
-"""A trial in the form that Tune runs. Its workers import this module, so it stays clear of Optuna."""
+"""A fit in the form that Tune runs. Its workers import this module, so it stays clear of Optuna."""
 
 from typing import Any
 
 from ray import tune
 
-from raysearch.execution.worker import run_trial
+from raysearch.execution.work import reports
 
 
 class Trial(tune.Trainable):
-    """`config` holds `fit`, and `keep_above`: the signed score below which nobody wants the weights."""
+    """`config` holds the `work`."""
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        resources = config["fit"].resources
+        resources = config["work"].resources
         return tune.PlacementGroupFactory([{"CPU": resources.cpus, "GPU": resources.gpus}])
 
     def setup(self, config: dict[str, Any]) -> None:
-        self._reports = run_trial(config["fit"], config["keep_above"])
+        self._reports = reports(config["work"])
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.setup(new_config)

@@ -1,20 +1,22 @@
-"""Runs a dispatcher's trials on Ray Tune: one Tuner for every space and fold of a sweep."""
+"""Runs an executor's fits on Ray Tune: one Tuner for the trials and refits of every space and outer fold."""
 
 import contextlib
 import io
 import logging
-import os
+import signal
+import sys
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from threading import current_thread, main_thread
 from typing import Any, TypeVar
-from unittest import mock
 
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from raysearch.execution.executor import Dispatcher
+from raysearch import overrides
+from raysearch.execution.executor import Executor
 from raysearch.execution.trainable import Trial
 
 Result = TypeVar("Result")
@@ -34,16 +36,32 @@ _TUNE_SETTINGS = {
 class _Link:
     """Tune logs what its hooks raise and carries on. A full disk must stop the search instead."""
 
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self.dispatcher = dispatcher
-        self.failure: Exception | None = None
+    def __init__(self, executor: Executor) -> None:
+        self.executor = executor
+        self.failure: BaseException | None = None
+        self._stdout = sys.stdout
 
     def call(self, method: Callable[..., Result], *arguments: Any) -> Result | None:
         try:
-            return None if self.failure else method(*arguments)
-        except Exception as error:
+            with contextlib.redirect_stdout(self._stdout):  # Only Tune is silenced, not whoever watches the sweep.
+                return None if self.failure else method(*arguments)
+        except (Exception, KeyboardInterrupt) as error:
             self.failure = error
             return None
+
+    @contextlib.contextmanager
+    def deferring_interrupts(self) -> Iterator[None]:
+        """Interrupted, Tune would leave its workers holding every CPU of a Ray that outlives the sweep."""
+
+        def note(number: int, _: object) -> None:
+            signal.signal(number, signal.default_int_handler)  # A second Ctrl-C does not wait.
+            self.failure = KeyboardInterrupt()
+
+        with contextlib.ExitStack() as stack:
+            for number in (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ():
+                if signal.getsignal(number) is signal.default_int_handler:
+                    stack.callback(signal.signal, number, signal.signal(number, note))
+            yield
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return object, ()  # Tune pickles its hooks to restore a run, which a sweep never asks of it.
@@ -55,11 +73,10 @@ class _Searcher(Searcher):
         self._link = link
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
-        job = self._link.call(self._link.dispatcher.start, trial_id)
-        if job:
-            return {"fit": job.fit, "keep_above": job.keep_above}
+        if work := self._link.call(self._link.executor.start, trial_id):
+            return {"work": work}
         # While a trial runs there may yet be a retry, and Tune never asks again after FINISHED.
-        return None if self._link.dispatcher.running and not self._link.failure else Searcher.FINISHED
+        return None if self._link.executor.running and not self._link.failure else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         pass
@@ -74,13 +91,13 @@ class _Scheduler(FIFOScheduler):
         self._link = link
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        goes_on = self._link.call(self._link.dispatcher.report, trial.trial_id, result["report"].pop())
+        goes_on = self._link.call(self._link.executor.report, trial.trial_id, result["report"].pop())
         return self.CONTINUE if goes_on else self.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
-        if trial.trial_id in self._link.dispatcher.running:
+        if trial.trial_id in self._link.executor.running:
             error = trial.get_error() or RuntimeError("The trial's worker died.")
-            self._link.call(self._link.dispatcher.lose, trial.trial_id, error)
+            self._link.call(self._link.executor.lose, trial.trial_id, error)
 
     def choose_trial_to_run(self, tune_controller: Any) -> None:
         """Tune starts pending trials anyway; the default would scan every past trial at every step."""
@@ -94,18 +111,18 @@ class _Stopper(tune.Stopper):
         return False
 
     def stop_all(self) -> bool:
-        self._link.call(self._link.dispatcher.host.tick)
-        return self._link.failure is not None or self._link.dispatcher.is_overdue
+        self._link.call(self._link.executor.supplier.tick)
+        return self._link.failure is not None or self._link.executor.is_overdue
 
 
-def run_search(dispatcher: Dispatcher) -> None:
-    if not dispatcher.has_work:
-        return
-    link = _Link(dispatcher)
+def run_on_tune(executor: Executor) -> None:
+    """Returns when nothing runs and nothing can start, or when all that runs is overdue."""
+    link = _Link(executor)
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     with (
+        link.deferring_interrupts(),
         tempfile.TemporaryDirectory(prefix="raysearch-tune-") as folder,
-        mock.patch.dict(os.environ, _TUNE_SETTINGS, TUNE_MAX_PENDING_TRIALS_PG=str(dispatcher.slots)),
+        overrides.environment(_TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(executor.slots)}),
         warnings.catch_warnings(action="ignore"),
         contextlib.redirect_stdout(io.StringIO()),
     ):
@@ -128,4 +145,4 @@ def run_search(dispatcher: Dispatcher) -> None:
         ).fit()
     if link.failure:
         raise link.failure
-    dispatcher.abandon_all()
+    executor.give_up()

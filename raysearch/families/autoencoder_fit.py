@@ -9,14 +9,16 @@ from typing import Any, TypeVar
 import numpy as np
 from torch import Tensor
 
-from raysearch.back_ends.back_end import choose_back_end, fit_back_end
-from raysearch.corpus.task import Task
+from raysearch.back_ends.fitting import fit_back_end
+from raysearch.corpus.task import Outputs, Task
 from raysearch.errors import RaysearchError
 from raysearch.families.autoencoder_model import AutoencoderModel, Extractor
 from raysearch.families.autoencoder_settings import AutoencoderSettings
 from raysearch.families.base import Context, Family, Hardware, Labelled, Model, ModelState, Resources, Step, Variant
+from raysearch.families.validation import validate
 from raysearch.features.frames import Frames
 from raysearch.features.front_end import FrontEnd
+from raysearch.training.optimiser import optimiser_tensors
 from raysearch.training.precision import prefers_bf16
 from raysearch.training.reconstruction import Reconstruction, common_range_db
 from raysearch.training.tensors import fill, to_arrays
@@ -61,6 +63,7 @@ class _Run:
         self.is_cut = False
         self.best: _Best | None = None
         self.variants: list[Variant] = []
+        self.choices: list[Outputs] = []
 
     def steps(self) -> Iterator[Step]:
         schedule, context = self.config.training, self.context
@@ -87,7 +90,9 @@ class _Run:
         restore = partial(AutoencoderModel.restore, self.config, device=self.context.device)
         if self.best is None:
             return Step(epoch, None, lambda: restore(self._fit_chosen(epoch).state), curves=curves)
-        return Step(epoch, self.best.score, partial(restore, self.best.state), self.best.chosen, curves, variants)
+        snapshot = partial(restore, self.best.state)
+        is_cut = self.is_cut and epoch < self.config.training.epochs
+        return Step(epoch, self.best.score, snapshot, self.best.chosen, curves, variants, tuple(self.choices), is_cut)
 
     def _must_stop(self) -> bool:
         """Whether what is left before the deadline is needed for scoring."""
@@ -105,15 +110,10 @@ class _Run:
         previews = self.extractor.represent(context.preview, names) if context.preview is not None else None
         curves = {}
         for name in names:
-            back_end, score = choose_back_end(
-                config.back_end,
-                context.task,
-                train_vectors[name],
-                self.train.targets,
-                dev_vectors[name],
-                dev.targets,
-                context.score,
-            )
+            train = train_vectors[name], self.train.targets
+            found = validate(config.back_end, train, (dev_vectors[name], dev.targets), context)
+            back_end, score = found.back_end, found.score
+            self.choices += found.choices
             columns = {
                 "epoch": epoch,
                 "cell": config.model.cell,
@@ -154,12 +154,13 @@ class _Run:
         return self.extractor.weights() | {
             f"optimiser.{index}.{name}": tensor
             for index, optimiser in enumerate(self.training.optimisers)
-            for name, tensor in optimiser.state().items()
+            for name, tensor in optimiser_tensors(optimiser).items()
         }
 
     def _progress(self, epoch: int) -> ModelState:
         arrays = to_arrays(self._live_tensors())
         arrays |= {f"preview.{index}": v.preview for index, v in enumerate(self.variants) if v.preview is not None}
+        arrays["choices"] = np.array(self.choices, np.float32)
         facts = {"epoch": epoch, "variants": [[variant.columns, variant.score] for variant in self.variants]}
         if self.best is not None:
             facts["best"] = [self.best.score, self.best.chosen, self.best.state.facts]
@@ -172,6 +173,7 @@ class _Run:
         if saved is None:
             return 0
         fill(self._live_tensors(), saved.arrays)
+        self.choices = list(saved.arrays["choices"])
         for index, (columns, score) in enumerate(saved.facts["variants"]):
             self.variants.append(Variant(columns, score, saved.arrays.get(f"preview.{index}")))
         if "best" in saved.facts:
@@ -212,6 +214,7 @@ class AutoencoderFamily(Family[Settings]):
     # The back end's score can fall for the first ten epochs or so while the loss improves.
     prune_after = 20
     fuses_early = True
+    scores_every_fold = True
     starts_warm = True
     finish_cost = 0.15  # one pass through the networks, and no training
 
@@ -231,6 +234,3 @@ class AutoencoderFamily(Family[Settings]):
 
     def resources(self, config: Settings, hardware: Hardware) -> Resources:
         return Resources(gpus=(1 if _is_large(config) else 0.25) if hardware.gpus else 0)
-
-    def is_costly(self, config: Settings, hardware: Hardware) -> bool:
-        return not hardware.gpus or _is_large(config)

@@ -1,5 +1,6 @@
 """The one interface between a model family and everything that searches, scores and stores it."""
 
+import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,16 +9,14 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
 
+from raysearch.corpus.corpus import Indices
 from raysearch.corpus.task import Outputs, Targets, Task
 from raysearch.features.front_end import Features, FrontEnd
+from raysearch.section import Section
 
-
-class Section(BaseModel):
-    """Settings as a space file spells them. A validator that raises ValueError states a constraint."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+RUNG_FACTOR = 2
+"""Each rung of the pruner lies this many times further on, and one trial in this many passes it."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,16 @@ class Situation:
     clips: int
     audio_seconds: float
     budget_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    """What a larger budget would let a space use."""
+
+    what: str
+    extraction_s: float
+    budget_share: float
+    """The most of a budget that `suit` gives to the extraction."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,11 @@ class Context:
     """The test clips, without labels, for `Variant.preview` alone. Nothing is fitted to them."""
     warm_start: ModelState | None = None
     checkpoint: Checkpoint | None = None
+    folds: Sequence[Indices] = ()
+    """For a family that `scores_every_fold`: the rows of train to hold out in turn, after dev."""
+
+    def is_late(self) -> bool:
+        return self.deadline is not None and time.time() >= self.deadline
 
 
 class Model(ABC):
@@ -128,6 +142,11 @@ class Step:
     """Readings at this step, such as `train_loss`."""
     variants: tuple[Variant, ...] = ()
     """Those first tried at this step."""
+    choices: Sequence[Outputs] = ()
+    """The held-out outputs of every model that the fit has chosen among, such as its epochs. With them, the luck
+    of that choice is kept out of the ranking."""
+    is_cut: bool = False
+    """Whether the deadline ended the fit early."""
 
 
 Config = TypeVar("Config", bound=Section)
@@ -143,12 +162,12 @@ class Family(ABC, Generic[Config]):
     """Whether `Model.embed` is a fair input to a new back end: not so if labels shaped it."""
     starts_warm: ClassVar[bool] = False
     """Whether a fit uses `Context.warm_start`. The `features` and `model` sections are then the source's."""
-    uses_seed: ClassVar[bool] = True
-    """Whether another seed gives another model. If not, a finalist is not refitted twice on the same clips."""
+    scores_every_fold: ClassVar[bool] = False
+    """Whether one fit also holds out `Context.folds`. Its score and `Step.choices` then cover dev and those."""
     finish_cost: ClassVar[float] = 1.3
     """What `finish` takes, as a multiple of a fit on train."""
     relative_cost: ClassVar[float] = 1.0
-    """Rough CPU seconds of one fit per 1,000 s of training audio. It orders spaces not yet timed."""
+    """Rough CPU seconds of one fit per 1,000 s of training audio. It stands in until a space has been timed."""
 
     @abstractmethod
     def front_ends(self, config: Config) -> tuple[FrontEnd, ...]:
@@ -164,17 +183,19 @@ class Family(ABC, Generic[Config]):
     def resources(self, config: Config, hardware: Hardware) -> Resources:
         return Resources()
 
-    def work(self, config: Config) -> float:
-        """What a step takes, in any unit. Of two trials that dev cannot tell apart, the search favours the cheaper."""
-        return 1.0
-
-    def is_costly(self, config: Config, hardware: Hardware) -> bool:
-        """Whether refitting a finalist over folds would take out of all proportion long."""
-        return False
-
     def finish(self, config: Config, searched: ModelState, clips: Labelled, context: Context) -> Model:
         """The final model on train and dev together, given the one that the search fitted on train."""
-        return deque(self.fit(config, clips, None, context), maxlen=1)[0].snapshot()
+        return self.refit(config, clips, context)
+
+    def refit(self, config: Config, clips: Labelled, context: Context) -> Model:
+        """A fit without dev clips. Cut short, it would not be the model that was ranked: a TimeoutError."""
+        step = deque(self.fit(config, clips, None, context), maxlen=1)[0]
+        if self.was_cut(step, context):
+            raise TimeoutError
+        return step.snapshot()
+
+    def was_cut(self, last: Step, context: Context) -> bool:
+        return last.is_cut or (self.prune_after is not None and context.is_late())
 
     def suit(self, space: dict[str, Any], situation: Situation) -> dict[str, Any]:
         """The space's sections with every automatic value settled.
@@ -182,6 +203,10 @@ class Family(ABC, Generic[Config]):
         Raises RaysearchError if the family cannot run here, for want of a package or weights.
         """
         return space
+
+    def upgrade(self, written: dict[str, Any], suited: dict[str, Any], situation: Situation) -> Upgrade | None:
+        """The next thing that `suit` would make of the `written` sections, given more than it had for `suited`."""
+        return None
 
     def tabulate(self, variants: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
         """A results table from every variant of a space: its columns plus `trial`, `dev` and `test`."""

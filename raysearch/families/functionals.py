@@ -40,7 +40,6 @@ class Settings(VectorSettings):
 class FunctionalsFamily(VectorFamily[Settings]):
     settings = Settings
     relative_cost = 0.4
-    uses_seed = False
 
     def front_ends(self, config: Settings) -> tuple[FrontEnd, ...]:
         return (Functionals(),)

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from raysearch.back_ends.back_end import BackEndSettings, Vectors
 from raysearch.errors import RaysearchError
-from raysearch.families.base import Section, Situation
+from raysearch.families.base import Section, Situation, Upgrade
 from raysearch.families.vectors import Learnt, VectorFamily, VectorSettings
 from raysearch.features import weights
 from raysearch.features.embeddings import Embeddings
@@ -25,8 +25,6 @@ LADDER = {
 _LARGEST_ON_CPU = "openai/whisper-small"
 _BUDGET_SHARE = 0.3
 _UNBUDGETED_S = 900.0
-# Rough sustained rates, fixed so that the choice does not depend on what else a machine is doing.
-_GPU_GFLOPS, _BFLOAT16_CORE_GFLOPS, _CORE_GFLOPS = 5_000.0, 220.0, 70.0
 
 
 class EncoderSettings(Section):
@@ -59,7 +57,6 @@ class Settings(VectorSettings):
 class PretrainedFamily(VectorFamily[Settings]):
     settings = Settings
     relative_cost = 0.5
-    uses_seed = False
 
     def front_ends(self, config: Settings) -> tuple[FrontEnd, ...]:
         # Only outside a sweep is `auto` still unsettled.
@@ -98,25 +95,30 @@ class PretrainedFamily(VectorFamily[Settings]):
             ]
         return suited
 
+    def upgrade(self, written: dict[str, Any], suited: dict[str, Any], situation: Situation) -> Upgrade | None:
+        if written.get("features", {}).get("encoder", AUTO) != AUTO:
+            return None
+        seconds, present = _extraction_s(situation), weights.split_version(suited["features"]["encoder"])[0]
+        better = [name for name in seconds if LADDER[name] > LADDER[present]]
+        if not better:
+            return None
+        return Upgrade(better[-1].removeprefix("openai/").capitalize(), seconds[better[-1]], _BUDGET_SHARE)
+
 
 def affordable(situation: Situation) -> list[str]:
-    """The encoders, best first, that get through the corpus in their share of the budget."""
-    from raysearch.devices import has_fast_bf16
+    """The encoders, best first, that get through the corpus in their share of the budget; or else the smallest."""
+    seconds = _extraction_s(situation)
+    allowed_s = _BUDGET_SHARE * situation.budget_s if situation.budget_s else _UNBUDGETED_S
+    return [name for name in seconds if seconds[name] <= allowed_s] or list(seconds)[-1:]
+
+
+def _extraction_s(situation: Situation) -> dict[str, float]:
+    from raysearch.devices import encoder_gflops
 
     hardware, names = situation.hardware, list(LADDER)
-    gflops = hardware.gpus * _GPU_GFLOPS
-    if not hardware.gpus:
-        gflops = hardware.cpus * (_BFLOAT16_CORE_GFLOPS if has_fast_bf16("cpu") else _CORE_GFLOPS)
-        names = names[names.index(_LARGEST_ON_CPU) :]
-    seconds = {name: LADDER[name] * situation.audio_seconds / gflops for name in names}
-    if situation.budget_s is None:
-        return [name for name in names if seconds[name] <= _UNBUDGETED_S] or names[-1:]
-    if seconds[names[-1]] > 2 * _BUDGET_SHARE * situation.budget_s:
-        raise RaysearchError(
-            f"Even {names[-1]} would take about {seconds[names[-1]]:.0f} s over this corpus, "
-            f"too much of a budget of {situation.budget_s:.0f} s."
-        )
-    return [name for name in names if seconds[name] <= _BUDGET_SHARE * situation.budget_s] or names[-1:]
+    gflops = encoder_gflops(hardware.cpus, hardware.gpus, is_timed=situation.budget_s is not None)
+    names = names if hardware.gpus else names[names.index(_LARGEST_ON_CPU) :]
+    return {name: LADDER[name] * situation.audio_seconds / gflops for name in names}
 
 
 def _best_at_hand(names: list[str]) -> str:

@@ -4,7 +4,6 @@ from typing import Literal
 
 from pydantic import Field
 
-from raysearch.families.base import Hardware
 from raysearch.families.supervised import Config, SupervisedFamily
 from raysearch.families.supervised_settings import NetworkSettings, SupervisedSettings
 from raysearch.networks.residual import Residual, resnet
@@ -19,9 +18,6 @@ class ResidualFamily(SupervisedFamily[Config]):
     prune_after = 6  # BatchNorm's running statistics lag in the first epochs
     relative_cost = 20.0
     gpu_share = 0.25
-
-    def is_costly(self, config: Config, hardware: Hardware) -> bool:
-        return not hardware.gpus
 
 
 class ResNetModel(ResidualModel):

@@ -46,7 +46,7 @@ class NetworkModel(Model):
 @dataclass(frozen=True)
 class _Best:
     epoch: int
-    merit: float
+    quality: float
     score: float | None
     weights: dict[str, Tensor]
 
@@ -94,29 +94,39 @@ class SupervisedFamily(Family[Config]):
         last_epoch = training.max_epochs if dev is not None else context.chosen.get("epochs", training.max_epochs)
         saved = None if context.checkpoint is None else context.checkpoint.load()
         best = None if saved is None else _resume(saved, trainer)
+        by_epoch: list[Outputs] = [] if saved is None else list(saved.arrays["outputs_by_epoch"])
 
         finished = False
         while not finished:
             trainer.train_epoch(context.deadline, scorer.windows if scorer else 0)
             outputs = scorer() if scorer else None
             curves = {"train_loss": trainer.stepper.mean_loss()}
-            score, merit = None, float(trainer.epochs)  # without dev clips, the latest epoch is the best
+            score, quality = None, float(trainer.epochs)  # without dev clips, the latest epoch is the best
             if dev is not None and outputs is not None:
                 if not np.isfinite(outputs).all():
                     raise FloatingPointError("Training diverged: the outputs are no longer finite.")
                 score = context.score(dev.targets, outputs)
                 curves |= {"dev_loss": trainer.objective.of_predictions(outputs, dev.targets), "epoch_score": score}
-                merit = score if training.stop_on == "score" else -curves["dev_loss"]
-            if best is None or merit > best.merit:
+                quality = score if training.stop_on == "score" else -curves["dev_loss"]
+                by_epoch += [outputs] * (training.stop_on == "score")
+            if best is None or quality > best.quality:
                 weights = {name: tensor.clone() for name, tensor in trainer.result.state_dict().items()}
-                best = _Best(trainer.epochs, merit, score, weights)
+                best = _Best(trainer.epochs, quality, score, weights)
             finished = trainer.out_of_time or trainer.epochs >= min(last_epoch, best.epoch + training.patience)
             if not finished and context.checkpoint is not None and context.checkpoint.due():
-                context.checkpoint.save(_progress(trainer, best))
+                context.checkpoint.save(_progress(trainer, best, by_epoch))
             snapshot = partial(self._model, config, task, best.weights, context.device)
             if finished and dev is None and task.is_regression:
                 best.weights["target_mean"] += _mean_residual(snapshot(), train)
-            yield Step(trainer.epochs, best.score, snapshot, {"epochs": best.epoch}, curves)
+            yield Step(
+                trainer.epochs,
+                best.score,
+                snapshot,
+                {"epochs": best.epoch},
+                curves,
+                choices=tuple(by_epoch),
+                is_cut=trainer.out_of_time,
+            )
 
     def _model(self, config: Config, task: Task, weights: Mapping[str, Tensor], device: str) -> Model:
         network = self.network(config, task)
@@ -134,16 +144,17 @@ def _mean_residual(model: Model, train: Labelled) -> float:
     return float(train.targets[clips].mean() - outputs.mean())
 
 
-def _progress(trainer: Trainer, best: _Best) -> ModelState:
+def _progress(trainer: Trainer, best: _Best, by_epoch: list[Outputs]) -> ModelState:
     tensors = trainer.state() | {f"best.{name}": tensor for name, tensor in best.weights.items()}
-    return ModelState({"epochs": trainer.epochs, "best": [best.epoch, best.merit, best.score]}, to_arrays(tensors))
+    arrays = to_arrays(tensors) | {"outputs_by_epoch": np.array(by_epoch, np.float32)}
+    return ModelState({"epochs": trainer.epochs, "best": [best.epoch, best.quality, best.score]}, arrays)
 
 
 def _resume(saved: ModelState, trainer: Trainer) -> _Best:
     trainer.resume(saved.arrays, saved.facts["epochs"])
-    epoch, merit, score = saved.facts["best"]
+    epoch, quality, score = saved.facts["best"]
     weights = {name: saved.arrays[f"best.{name}"] for name in trainer.result.state_dict()}
-    return _Best(epoch, merit, score, to_tensors(weights))
+    return _Best(epoch, quality, score, to_tensors(weights))
 
 
 def _transfer(source: ModelState, network: SupervisedNetwork, task: Task) -> None:

@@ -46,11 +46,5 @@ class TransformerFamily(SupervisedFamily[TransformerSettings]):
         sizes = config.model.model_dump(exclude={"head_dropout"})
         return Transformer(config.features.dimensions, config.features.window_frames, **sizes)
 
-    def work(self, config: TransformerSettings) -> float:
-        """Multiplications, counting the softmax of one attention score as thirty."""
-        model, tokens = config.model, config.features.window_frames / config.model.stride
-        a_token = model.width * (4 * model.width + 2 * model.ffn_width) + tokens * (2 * model.width + 30 * model.heads)
-        return model.layers * tokens * a_token
-
 
 FAMILY = TransformerFamily()

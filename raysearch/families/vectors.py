@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 from numpy.typing import NDArray
 from pydantic import model_validator
 
-from raysearch.back_ends.back_end import BackEnd, BackEndSettings, Vectors, choose_back_end, fit_back_end
+from raysearch.back_ends.back_end import BackEnd, BackEndSettings, Vectors
 from raysearch.corpus.task import Outputs, Task
 from raysearch.families.base import Context, Family, Labelled, Model, ModelState, Section, Step
 from raysearch.features.front_end import Features
@@ -64,6 +64,8 @@ Config = TypeVar("Config", bound=VectorSettings)
 
 class VectorFamily(Family[Config]):
     fuses_early = True
+    scores_every_fold = True
+    finish_cost = 0.6
 
     def learn(self, config: Config, train: Features, context: Context) -> Learnt:
         """Whatever `encode` needs from the training audio, such as a codebook."""
@@ -73,15 +75,22 @@ class VectorFamily(Family[Config]):
     def encode(self, config: Config, learnt: Learnt, features: Features) -> Vectors: ...
 
     def fit(self, config: Config, train: Labelled, dev: Labelled | None, context: Context) -> Iterator[Step]:
+        # Imported here since prediction needs no SciPy.
+        from raysearch.back_ends.fitting import fit_back_end
+        from raysearch.families.validation import validate
+
         learnt = self.learn(config, train.features, context)
         encode = partial(self.encode, config, learnt)
-        given = config.back_end, context.task, encode(train.features), train.targets
+        known = encode(train.features), train.targets
         if dev is None:
-            back_end, score = fit_back_end(*given, context.chosen.get("cost", config.back_end.usual_cost)), None
-        else:
-            back_end, score = choose_back_end(*given, encode(dev.features), dev.targets, context.score)
-        model = VectorModel(encode, learnt, back_end)
-        yield Step(1, score, lambda: model, chosen={"cost": back_end.cost})
+            cost = context.chosen.get("cost", config.back_end.usual_cost)
+            back_end = fit_back_end(config.back_end, context.task, *known, cost)
+            yield Step(1, None, partial(VectorModel, encode, learnt, back_end), {"cost": cost})
+            return
+        found = validate(config.back_end, known, (encode(dev.features), dev.targets), context)
+        snapshot = partial(VectorModel, encode, learnt, found.back_end)
+        is_cut = len(found.choices) < len(config.back_end.costs)
+        yield Step(1, found.score, snapshot, {"cost": found.back_end.cost}, choices=found.choices, is_cut=is_cut)
 
     def restore(self, config: Config, task: Task, state: ModelState, device: str = "cpu") -> Model:
         return VectorModel(partial(self.encode, config, state.arrays), state.arrays, BackEnd.from_arrays(state.arrays))

@@ -33,6 +33,14 @@ class Embeddings(FrontEnd):
         version = weights.split_version(self.encoder)[1] or weights.split_version(weights.pin(self.encoder))[1]
         return f"embeddings-{self.revision}-{version}"
 
+    @property
+    def gflop_a_second(self) -> float:
+        """Fifty frames, with two operations for each of a layer's 12 × width² weights; and the convolutions."""
+        settings = weights.read_settings(self._folder())
+        if settings["model_type"] == "whisper":
+            return 1.2e-6 * (settings["encoder_layers"] + 0.3) * settings["d_model"] ** 2
+        return 1.2e-6 * settings["num_hidden_layers"] * settings["hidden_size"] ** 2 + 5
+
     def extract(self, signals: Signals) -> list[NDArray[np.float32]]:
         from raysearch.features.encoders import cached_encoder
 
@@ -62,7 +70,8 @@ class Embeddings(FrontEnd):
         return replace(self, packed=packed) if packed.is_dir() else self
 
     def _folder(self) -> Path:
-        return self.packed or weights.locate(self.encoder)
+        # A running sweep deletes its leader's bundle when it has a better one.
+        return self.packed if self.packed and self.packed.is_dir() else weights.locate(self.encoder)
 
     def _exported(self) -> Path:
         """The encoder alone, written once beside the hub's cache."""

@@ -40,6 +40,11 @@ class FrontEnd(ABC):
         return None
 
     @property
+    def gflop_a_second(self) -> float:
+        """Of audio, for one that `wants_gpu`. It is too slow to load for a timing, as the others get."""
+        return 0.0
+
+    @property
     def key(self) -> str:
         settings = {item.name: getattr(self, item.name) for item in fields(self) if item.compare}
         digest = hashlib.sha256(json.dumps([self.revision, settings], sort_keys=True).encode())

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raysearch.corpus.task import Outputs, Targets, Task
-from raysearch.evaluation.metrics import probabilities
 
 _INVERSE_TEMPERATURES = np.geomspace(0.01, 20, 80)
 _SMALLEST_SLOPE = 0.05
@@ -23,17 +22,27 @@ class Calibration:
 
     @classmethod
     def fit(cls, task: Task, metric: str, targets: Targets, outputs: Outputs) -> Self:
-        if not task.is_regression:
-            weights = clip_weights(task, metric, targets)
-            # As in Platt's method, the targets are softened, or a perfect dev set would claim certainty.
-            doubt = 1 / (len(targets) + 2)
-            wanted = (1 - doubt) * np.eye(task.outputs)[targets.astype(np.int64)] + doubt / task.outputs
-            losses = [
-                -weights @ (wanted * np.log(probabilities(outputs * slope) + 1e-6)).sum(axis=1)
-                for slope in _INVERSE_TEMPERATURES
-            ]
-            return cls(float(_INVERSE_TEMPERATURES[np.argmin(losses)]))
-        values = outputs[:, 0].astype(np.float64)
+        return cls.fit_each(task, metric, targets, outputs, np.ones((1, len(targets)), bool))[0]
+
+    @classmethod
+    def fit_each(
+        cls, task: Task, metric: str, targets: Targets, outputs: Outputs, sets: NDArray[np.bool]
+    ) -> list[Self]:
+        """One for each of the `sets` [sets, clips] of clips, at little more than the cost of one."""
+        if task.is_regression:
+            return [cls._line(metric, targets[rows], outputs[rows, 0].astype(np.float64)) for rows in sets]
+        # As in Platt's method, the targets are softened, or a perfect dev set would claim certainty.
+        doubt = 1 / (len(targets) + 2)
+        wanted = (1 - doubt) * (np.arange(task.outputs)[:, None] == targets) + doubt / task.outputs
+        # [classes, clips]: a sum over a short last axis would be several times slower.
+        logits = np.ascontiguousarray((outputs - outputs.max(axis=1, keepdims=True)).T, np.float32)
+        odds = (np.exp(logits * float(slope)) for slope in _INVERSE_TEMPERATURES)
+        losses = np.stack([-(wanted * np.log(each / each.sum(axis=0) + 1e-6)).sum(axis=0) for each in odds])
+        means = [losses[:, rows] @ clip_weights(task, metric, targets[rows]) for rows in sets]
+        return [cls(float(_INVERSE_TEMPERATURES[np.argmin(mean)])) for mean in means]
+
+    @classmethod
+    def _line(cls, metric: str, targets: Targets, values: NDArray[np.float64]) -> Self:
         if values.std() == 0 or targets.std() == 0:
             return cls(1.0, float(targets.mean() - values.mean()))
         # Least squares shrinks by the correlation; concordance is highest with the spread matched.

@@ -58,8 +58,10 @@ class EarlyFusion:
 
 @dataclass(frozen=True)
 class LateFusion:
+    """Of several trials, or of one trial's fits on different folds: a bag."""
+
     name: str
-    members: tuple[Single | EarlyFusion, ...]
+    members: "tuple[Composite, ...]"
     weights: tuple[float, ...]
     calibration: Calibration
 

@@ -12,6 +12,7 @@ from raysearch.audio.uris import is_remote
 from raysearch.errors import RaysearchError
 from raysearch.records import TRIALS_FILE
 from raysearch.remote.copies import RECORD_FILES, local_lead, pulling
+from raysearch.sweeps.request import SweepRequest
 from raysearch.sweeps.store import RESULTS, SCRATCH, SETTINGS, STATUS, Store
 
 _SYNC_EVERY_S = 10.0
@@ -23,6 +24,7 @@ class Storage:
     def __init__(self, store: Store, uri: str) -> None:
         self._store, self._sent = store, dict[Path, tuple[int, int]]()
         self._shown = urlsplit(uri)._replace(netloc=urlsplit(uri).netloc.rpartition("@")[2], query="").geturl()
+        self._uri = uri
         with self._explained():
             self._system, self._root = fs.FileSystem.from_uri(_below(uri, f"sweeps/{store.name}"))
 
@@ -42,6 +44,9 @@ class Storage:
                     (draft / relative).parent.mkdir(parents=True, exist_ok=True)
                     fs.copy_files(found.path, str(draft / relative), source_filesystem=self._system)
 
+    def checkpoint_uri(self, key: str) -> str:
+        return _below(self._uri, f"sweeps/{self._store.name}/{SCRATCH}/{key}")
+
     def drop_checkpoints(self) -> None:
         with contextlib.suppress(OSError):
             self._system.delete_dir(f"{self._root}/{SCRATCH}")
@@ -55,14 +60,22 @@ class Storage:
                 if path not in last and parts[0] != SCRATCH and not any(part.startswith(".") for part in parts):
                     with contextlib.suppress(FileNotFoundError):  # A trial's weights go when a better one ends.
                         self._send_changed(path)
+            results = folder / RESULTS
+            if results in last and results.read_bytes() != last[results]:
+                return  # Some of the files that it named may have gone before they were sent.
             for path, content in last.items():
                 if self._sent.get(path) != (len(content), hash(content)):
                     self._write(path, lambda file, content=content: file.write(content))
                     self._sent[path] = len(content), hash(content)
+            for path in [path for path in self._sent if not path.exists()]:
+                with contextlib.suppress(FileNotFoundError):
+                    self._system.delete_file(self._target(path))
+                del self._sent[path]
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
         """Sends changes for the length of the block. An outage is an error only if it lasts to the end."""
+        self.catch_up()
         stopped = threading.Event()
 
         def follow() -> None:
@@ -95,8 +108,11 @@ class Storage:
                 self._write(path, lambda file: file.upload(source))
             self._sent[path] = status.st_size, status.st_mtime_ns
 
+    def _target(self, path: Path) -> str:
+        return f"{self._root}/{path.relative_to(self._store.folder).as_posix()}"
+
     def _write(self, path: Path, fill: Callable[..., object]) -> None:
-        target = f"{self._root}/{path.relative_to(self._store.folder).as_posix()}"
+        target = self._target(path)
         # An object store shows a file only when it is whole; a mounted disk needs a rename for that.
         is_disk = self._system.type_name == "local"
         if is_disk:
@@ -114,11 +130,8 @@ class Storage:
             raise RaysearchError(f"The storage {self._shown} cannot be used: {error}") from None
 
 
-def checkpoint_folder(store: Store, storage: str | None, is_embedded: bool) -> Callable[[str], str] | None:
-    """Names a trial's checkpoint in a place that every worker can reach, if there is such a place."""
-    if is_embedded:
-        return lambda key: str((store.scratch / "checkpoints" / key).resolve())
-    return (lambda key: _below(storage, f"sweeps/{store.name}/{SCRATCH}/{key}")) if storage else None
+def storage_for(request: SweepRequest, workdir: Path) -> Storage | None:
+    return Storage(Store(workdir.resolve(), request.name), request.storage) if request.storage else None
 
 
 def _below(uri: str, path: str) -> str:

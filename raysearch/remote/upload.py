@@ -11,7 +11,7 @@ from raysearch.corpus.read import list_audio, read_corpus, read_unlabelled
 from raysearch.corpus.write import write_table
 from raysearch.models.bundle import MANIFEST, read_bundle
 from raysearch.remote.file_server import files_under
-from raysearch.robustness.grid import Grid
+from raysearch.robust.grid import Grid
 from raysearch.spaces.space_files import built_in_spaces, read_space
 from raysearch.sweeps.inputs import read_inputs, read_spaces
 from raysearch.sweeps.request import SweepRequest, name_after

@@ -105,7 +105,7 @@ def _panels(
 
 
 def _history(results: Results, trials: Sequence[TrialRecord]) -> Figure | None:
-    metric, places = results.sweep.metric, {model.name: place for place, model in enumerate(results.models)}
+    metric, places = results.sweep.ranked_by, {model.name: place for place, model in enumerate(results.models)}
     scored: dict[str, list[TrialRecord]] = {}
     for trial in sorted(trials, key=lambda trial: trial.number):
         if trial.fold == MAIN_FOLD and trial.score is not None and math.isfinite(trial.score):

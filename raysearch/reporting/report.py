@@ -13,14 +13,15 @@ from raysearch.evaluation.baseline import baseline_name
 from raysearch.evaluation.metrics import metric_names, sign
 from raysearch.files import write_atomically
 from raysearch.records import Results, TrialRecord
+from raysearch.redaction import redact
 from raysearch.reporting import tables
 from raysearch.reporting.plots import draw_plots
-from raysearch.tracking.connection import redact
 
 _HELD_OUT = {
-    "folds": "refitted over folds of train and dev, each clip scored by a fit that never saw it",
-    "seeds": "refitted on train from new seeds and scored on the dev clips",
-    "search": "the search's own best fit on the dev clips, which is optimistic because it was picked for that score",
+    "folds": "every clip of train and dev, each scored by a fit and a choice of trial that did not see its label",
+    "dev": "the dev clips, each scored by a fit and a choice of trial that did not see its label",
+    "search": "the best trial's own score on the dev clips, which is optimistic because it was picked for that score",
+    "seeds": "refits on train, scored on the dev clips",
 }
 _METRICS = {
     "accuracy": "the share of clips that are right",

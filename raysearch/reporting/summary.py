@@ -17,6 +17,8 @@ def summarise(results: Results) -> dict[str, Any]:
         "spaces": {row.name: _row(row) for row in results.models if row.kind == "space"},
         "fusion": [_row(row) for row in results.models if row.kind.endswith("fusion")],
         "verdicts": results.verdicts,
+        "advice": results.advice,
+        "is_finished": results.is_finished,
         "notes": sweep.notes,
     }
 

@@ -1,1 +1,1 @@
-"""Sampling, pruning and running trials."""
+"""Sampling, pruning and recording trials, with Optuna."""

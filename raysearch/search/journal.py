@@ -53,8 +53,8 @@ def read_trials(folder: Path) -> list[TrialRecord]:
     storage = open_storage(folder)
     records = [
         TrialRecord.model_validate(trial.user_attrs[RECORD])
-        for study in storage.get_all_studies()
-        for trial in storage.get_all_trials(study._study_id, deepcopy=False)
+        for name in optuna.get_all_study_names(storage)
+        for trial in optuna.load_study(study_name=name, storage=storage).get_trials(deepcopy=False)
         if RECORD in trial.user_attrs
     ]
     return sorted(records, key=lambda record: record.started_at)

@@ -1,9 +1,7 @@
 """One space on one fold: Optuna proposes its configurations, judges its pruning and records its trials."""
 
 import json
-import math
 import warnings
-import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,18 +10,18 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import TrialState
 
 from raysearch.evaluation.metrics import sign
-from raysearch.execution.worker import REDUCTION_FACTOR
+from raysearch.families.base import RUNG_FACTOR
 from raysearch.models.composite import Recipe
 from raysearch.records import TrialRecord
 from raysearch.search.journal import RECORD
-from raysearch.spaces.parameters import Choice, Range
+from raysearch.seeds import seed_of
+from raysearch.spaces.parameters import Choice, Range, Values
 from raysearch.spaces.space import Space, config_document
 
 _RANDOM_START = 8
 _REPEATS_BEFORE_RANDOM = 3
 _REPEATS_BEFORE_EXHAUSTED = 300
-# To the sampler and the pruner, twice the work must buy this many dev clips' share of the score, up to a limit.
-_HANDICAP_CLIPS, _MOST_HANDICAP = 2, 0.025
+_UNFINISHED = ("out_of_time", "lost")
 
 
 @dataclass(frozen=True)
@@ -31,53 +29,36 @@ class Proposal:
     number: int
     config: dict[str, Any]
     is_listed: bool
-    """From the space's `try_first`: it runs to its end, whatever the pruner thinks."""
+    """From the space's `try_first`, or left unfinished by an earlier run: the pruner never stops it."""
     trial: optuna.Trial
 
 
-def seed_of(*parts: object) -> int:
-    return zlib.crc32(repr(parts).encode()) & 0x7FFFFFFF
-
-
 class Study:
-    def __init__(
-        self, storage: optuna.storages.BaseStorage, fold: str, space: Space, metric: str, seed: int, dev_clips: int
-    ) -> None:
+    def __init__(self, storage: optuna.storages.BaseStorage, fold: str, space: Space, metric: str, seed: int) -> None:
         self.fold, self.space, self.sign = fold, space, sign(metric)
         self.running: dict[int, Proposal] = {}
         self.records: list[TrialRecord] = []
         self.best: list[TrialRecord] = []
         """The trials that ran to their end with a score, best first."""
+        self.seconds: list[float] = []
+        """Of the trials that ran as long as they were let, less those that an earlier run's deadline cut."""
         self.is_exhausted = False
         self._seed = seed
-        self._handicap = min(_HANDICAP_CLIPS / dev_clips, _MOST_HANDICAP)
         self._distributions = {key: _distribution(parameter) for key, parameter in space.parameters.items()}
         self._study = optuna.create_study(
             storage=storage,
             study_name=f"{fold}/{space.name}",
             direction="maximize",
             load_if_exists=True,
-            pruner=optuna.pruners.SuccessiveHalvingPruner(space.family.prune_after or 1, REDUCTION_FACTOR),
+            pruner=optuna.pruners.SuccessiveHalvingPruner(space.family.prune_after or 1, RUNG_FACTOR),
         )
         self._tried: set[str] = set()
-        for trial in self._study.get_trials(deepcopy=False):
-            if RECORD in trial.user_attrs:
-                record = TrialRecord.model_validate(trial.user_attrs[RECORD])
-                self._remember(record)
-                if not trial.state.is_finished():
-                    self._tell(trial.number, record)
-            elif trial.state == TrialState.RUNNING:
-                # Its driver died. The number is free again, and the same seed proposes it anew.
-                self._study.tell(trial.number, state=TrialState.FAIL)
+        self._listed = self._resume()
 
     @property
     def started(self) -> int:
-        return len(self.records) + len(self.running)
-
-    @property
-    def merit(self) -> float:
-        """The best score so far, signed so that higher is better."""
-        return self.sign * (self.best[0].score or 0.0) if self.best else -math.inf
+        """Less those of earlier runs that were left unfinished, or that had a smaller encoder."""
+        return len(self._tried) + len(self.running)
 
     def propose(self) -> Proposal | None:
         """The next configuration: valid, and not tried before. None once the space holds no other."""
@@ -85,14 +66,18 @@ class Study:
         number = next(number for number in range(len(taken) + 1) if number not in taken)
         tried = self._tried | {_key(proposal.config) for proposal in self.running.values()}
         for attempt in range(_REPEATS_BEFORE_EXHAUSTED if len(tried) != self.space.size else 0):
-            is_listed = attempt == 0 and number < len(self.space.try_first)
-            trial = self._ask(number, attempt, self.space.try_first[number] if is_listed else {})
-            valid = self.space.config(self.space.nearest_valid(trial.params))
-            config = config_document(self.space.family_name, valid)
-            if _key(config) not in tried:
-                self.running[number] = Proposal(number, config, is_listed, trial)
-                return self.running[number]
-            self._study.tell(trial, state=TrialState.FAIL)
+            is_listed = bool(self._listed)
+            trial = self._ask(number, attempt, self._listed.pop(0) if is_listed else {})
+            values = self.space.nearest_valid(trial.params)
+            config = config_document(self.space.family_name, self.space.config(values))
+            if _key(config) in tried:
+                self._study.tell(trial, state=TrialState.FAIL)
+                continue
+            if values != trial.params:  # The sampler must learn from what is run.
+                self._study.tell(trial, state=TrialState.FAIL)
+                trial = self._ask(number, attempt, values)
+            self.running[number] = Proposal(number, config, is_listed, trial)
+            return self.running[number]
         self.is_exhausted = True
         return None
 
@@ -100,7 +85,7 @@ class Study:
         if self.space.family.prune_after is None:
             return False
         with warnings.catch_warnings(action="ignore"):  # A retried trial reports the same steps again.
-            proposal.trial.report(self._handicapped(signed_score, proposal.config), progress)
+            proposal.trial.report(signed_score, progress)
         return proposal.trial.should_prune() and not proposal.is_listed
 
     def finish(self, proposal: Proposal, record: TrialRecord) -> None:
@@ -108,10 +93,7 @@ class Study:
         self._tell(proposal.trial.number, record)
         del self.running[proposal.number]
         self._remember(record)
-
-    def abandon(self, proposal: Proposal) -> None:
-        self._study.tell(proposal.trial, state=TrialState.FAIL)
-        del self.running[proposal.number]
+        self._count(record)
 
     def importances(self) -> dict[str, float]:
         """Each searched parameter's share in what sets the best trials apart; empty while there are too few."""
@@ -139,20 +121,42 @@ class Study:
                 self._study.sampler = optuna.samplers.PartialFixedSampler(fixed, self._study.sampler)
             return self._study.ask(self._distributions)
 
+    def _resume(self) -> list[Values]:
+        """Takes in the journal's trials, and returns what to try first."""
+        current: list[tuple[TrialRecord, Values]] = []
+        for trial in self._study.get_trials(deepcopy=False):
+            if RECORD in trial.user_attrs:
+                record = TrialRecord.model_validate(trial.user_attrs[RECORD])
+                self._remember(record)
+                if not trial.state.is_finished():
+                    self._tell(trial.number, record)
+                values = self.space.nearest_valid(trial.params)
+                if self.space.config(values) == Recipe(record.config).config:
+                    current.append((record, values))
+            elif trial.state == TrialState.RUNNING:
+                # Its driver died. The number is free again, and the same seed proposes it anew.
+                self._study.tell(trial.number, state=TrialState.FAIL)
+        for record, _ in current:
+            if record.state not in _UNFINISHED:
+                self._count(record)
+        again = {_key(record.config): values for record, values in current if _key(record.config) not in self._tried}
+        untried = [entry for entry in self.space.try_first if not any(entry.items() <= v.items() for _, v in current)]
+        return [*again.values(), *untried]
+
     def _tell(self, optuna_number: int, record: TrialRecord) -> None:
         if record.score is not None and record.state != "pruned":
-            self._study.tell(optuna_number, self._handicapped(self.sign * record.score, record.config))
+            self._study.tell(optuna_number, self.sign * record.score)
         else:
-            # TPE ignores failed trials and would return to them. Pruned ones count as poor.
-            self._study.tell(optuna_number, state=TrialState.PRUNED)
+            # TPE ignores failed trials and counts pruned ones as poor. A lost worker says nothing of a configuration.
+            self._study.tell(optuna_number, state=TrialState.FAIL if record.state == "lost" else TrialState.PRUNED)
 
-    def _handicapped(self, signed_score: float, config: dict[str, Any]) -> float:
-        work = self.space.family.work(Recipe(config).config)
-        return signed_score / work ** math.copysign(self._handicap / math.log(2), signed_score)
+    def _count(self, record: TrialRecord) -> None:
+        self._tried.add(_key(record.config))
+        if record.state in ("complete", "pruned", "out_of_time") and record.seconds:
+            self.seconds.append(record.seconds)
 
     def _remember(self, record: TrialRecord) -> None:
         self.records.append(record)
-        self._tried.add(_key(record.config))
         if record.score is not None and record.state != "pruned":
             self.best = sorted([*self.best, record], key=lambda r: (-self.sign * (r.score or 0.0), r.number))
 

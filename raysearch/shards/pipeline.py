@@ -8,13 +8,13 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import pyarrow as pa
 import ray
 import ray.data
 from ray import cloudpickle
 
+from raysearch.cluster.session import is_embedded
 from raysearch.errors import RaysearchError
 from raysearch.shards.plan import Batch
 from raysearch.shards.stages import Job, Outcome, attach_local_audio, make_shards
@@ -24,9 +24,9 @@ _READERS = 4
 
 def run_batches(batches: Sequence[Batch], cache: Path, gpus: int = 0) -> Generator[Outcome, None, None]:
     """Outcomes as they finish. With `gpus`, the batches run on up to that many."""
-    embedded, run = _is_embedded(), secrets.token_hex(8)
+    embedded, run = is_embedded(), secrets.token_hex(8)
     extraction = partial(make_shards, device="cuda" if gpus else "cpu", cache=cache if embedded else None)
-    with _lean_context(embedded):
+    with _quiet_context():
         dataset = ray.data.from_blocks([_pack(Job(batch, run)) for batch in batches])
         options: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow"}
         if not embedded:
@@ -76,14 +76,9 @@ def _unpack(block: pa.Table) -> list[Any]:
     return [cloudpickle.loads(item.as_buffer()) for item in block.column("item")]
 
 
-def _is_embedded() -> bool:
-    """Whether this process started Ray. A cluster that it joined may gain nodes at any moment."""
-    return bool(ray._private.worker._global_node.head) and len(ray.nodes()) == 1
-
-
 @contextmanager
-def _lean_context(embedded: bool) -> Iterator[None]:
-    """Ray Data without its output and, on one machine, without the helpers that serve a cluster."""
+def _quiet_context() -> Iterator[None]:
+    """Ray Data without its output."""
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", module=r"ray\.data")
@@ -94,19 +89,4 @@ def _lean_context(embedded: bool) -> Iterator[None]:
         logger = logging.getLogger("ray.data")
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.CRITICAL)
-        if embedded:
-            # Two actors, for the dashboard and the autoscaler, would take the workers that Ray has started ahead
-            # of time, and the first batch would wait for them and for new workers. Ray has no switch for either.
-            from ray.data._internal import stats
-            from ray.data._internal.execution import streaming_executor
-            from ray.data._internal.execution.interfaces import ExecutionResources
-
-            # Told of twice the CPUs, Ray Data keeps the next task queued, and no core waits for the driver.
-            resources = ray.cluster_resources()
-            total = ExecutionResources.from_resource_dict(resources | {"CPU": 2 * resources["CPU"]})
-            fixed_size = mock.Mock(get_total_resources=lambda: total, try_trigger_scaling=lambda: None)
-            stack.enter_context(mock.patch.object(stats, "get_or_create_stats_actor", mock.Mock))
-            stack.enter_context(
-                mock.patch.object(streaming_executor, "create_cluster_autoscaler", return_value=fixed_size)
-            )
         yield

@@ -1,6 +1,7 @@
 """Cuts the missing work into batches of bounded size, and refuses work whose shards would not fit."""
 
 import shutil
+import timeit
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -8,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from raysearch.audio.waveform import SAMPLE_RATE
+from raysearch.audio.waveform import SAMPLE_RATE, Waveform
 from raysearch.corpus.corpus import Clip
 from raysearch.errors import RaysearchError
+from raysearch.families.base import Hardware
 from raysearch.features.front_end import FrontEnd, extract
 from raysearch.shards.cache import value_type
 from raysearch.shards.source import Source
@@ -21,6 +23,9 @@ DISK_RESERVE_BYTES = 500 * 10**6
 
 _BATCH_BYTES = 64 * 10**6
 _BATCH_CLIPS = 2000
+_NOISE_S = 3
+_DECODING_S = 0.002
+"""For a second of compressed audio."""
 # The least and most audio seconds of a batch. An encoder takes a hundred times as long over them as an STFT.
 _CHEAP_SECONDS = (120, 2400)
 _COSTLY_SECONDS = (10, 120)
@@ -77,6 +82,33 @@ def check_room(expected_bytes: float, cache: Path, written_bytes: float = 0) -> 
         )
 
 
+def extraction_seconds(audio_s: Mapping[FrontEnd, float], hardware: Hardware, is_timed: bool) -> float:
+    """On the clock, for so much audio through each front end. Untimed, only decoding and encoders count."""
+    from raysearch.devices import encoder_gflops
+
+    gflop = sum(seconds * _gflop_a_second(front_end) for front_end, seconds in audio_s.items())
+    core_s = _DECODING_S * max(audio_s.values())
+    if is_timed:
+        core_s += sum(seconds * _pace(front_end) for front_end, seconds in audio_s.items() if not front_end.wants_gpu)
+    return core_s / hardware.cpus + (gflop and gflop / encoder_gflops(hardware.cpus, hardware.gpus, is_timed))
+
+
+@cache
+def _gflop_a_second(front_end: FrontEnd) -> float:
+    return front_end.gflop_a_second
+
+
+@cache
+def _pace(front_end: FrontEnd) -> float:
+    """Seconds for a second of audio. The first call pays for setting up."""
+    timings = timeit.repeat(lambda: extract([front_end], [_noise()]), number=1, repeat=2)
+    return min(timings) / _NOISE_S
+
+
+def _noise() -> Waveform:
+    return np.random.default_rng(0).normal(0, 0.1, _NOISE_S * SAMPLE_RATE).astype(np.float32)
+
+
 def _cut(whole: Batch, slots: int) -> Iterator[Batch]:
     """Batches shrink towards the end, so that every slot finishes at about the same time."""
     least_s, most_s = _COSTLY_SECONDS if whole.is_costly else _CHEAP_SECONDS
@@ -103,7 +135,7 @@ def _expected_bytes(clip: Source, sizes: tuple[float, float]) -> float:
 @cache
 def _sizes(front_ends: tuple[FrontEnd, ...]) -> tuple[float, float]:
     """Bytes a clip and bytes a second, from two made-up clips. Encoders are left out: loading one takes seconds."""
-    noise = np.random.default_rng(0).normal(0, 0.1, 3 * SAMPLE_RATE).astype(np.float32)
+    noise = _noise()
     cheap = [front_end for front_end in front_ends if not front_end.wants_gpu]
     features = extract(cheap, [noise[:SAMPLE_RATE], noise]).items()
     one_s, three_s = (sum(frames[clip].size * value_type(key).itemsize for key, frames in features) for clip in (0, 1))

@@ -19,7 +19,7 @@ from raysearch.models.composite import Single, singles
 from raysearch.models.evaluate import read_for_task
 from raysearch.models.state_file import state_bytes
 from raysearch.records import MAIN_FOLD, RESERVED_ROWS
-from raysearch.robustness.grid import DEFAULT_GRID, Grid
+from raysearch.robust.grid import DEFAULT_GRID, Grid
 from raysearch.spaces.space import Space
 from raysearch.spaces.space_files import built_in_spaces, read_space
 from raysearch.sweeps.request import SweepRequest, name_after
@@ -43,6 +43,11 @@ class Inputs:
     @property
     def code(self) -> list[Path]:
         return [space.code for space in self.spaces if space.code]
+
+    @property
+    def all_clips(self) -> list[Clip]:
+        """The corpus's, then the unlabelled ones. Features are shared in this order."""
+        return [*self.corpus.clips, *self.unlabelled]
 
     def identity(self) -> dict[str, Any]:
         """What the trials of a sweep rest on. Built-in spaces go by name, as the sweep keeps its own copy."""

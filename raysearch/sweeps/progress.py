@@ -31,7 +31,8 @@ class Progress:
         self.tick(force=True)
 
     def end_search(self) -> None:
-        self.status.searched_s, self._is_searching = self._clock.spent_s, False
+        if self._is_searching:
+            self.status.searched_s, self._is_searching = self._clock.spent_s, False
 
     def advance(self, done: int, total: int | None = None) -> None:
         self.status.done, self.status.total = done, total or self.status.total

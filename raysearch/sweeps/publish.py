@@ -1,10 +1,9 @@
-"""Brings the views of a sweep up to date with its folder: best configurations, the report and MLflow."""
+"""Brings the views of a sweep up to date with its folder: the report and MLflow."""
 
 from collections.abc import Sequence
 
-from raysearch.files import file_name, write_atomically
 from raysearch.records import Results, TrialRecord
-from raysearch.reporting.tables import REPORT_FILE, as_yaml
+from raysearch.reporting.tables import REPORT_FILE
 from raysearch.search.journal import read_trials
 from raysearch.sweeps.store import Store
 from raysearch.tracking.tracker import Tracker
@@ -12,15 +11,12 @@ from raysearch.tracking.tracker import Tracker
 MLFLOW_TIMEOUT_S = 120.0
 
 
-def save_results(store: Store, results: Results, trials: Sequence[TrialRecord]) -> None:
-    for row in results.models:
-        if row.kind == "space" and row.config:
-            write_atomically(store.folder / "best" / f"{file_name(row.name)}.yaml", as_yaml(row.config))
-    store.save(results)
-    if results.winner.bundle:  # `--search-only` is kept quick; `raysearch report` draws one on request.
-        from raysearch.reporting.report import write_report
+def save_with_report(store: Store, results: Results, trials: Sequence[TrialRecord]) -> None:
+    """For results whose bundles are on disk already."""
+    from raysearch.reporting.report import write_report
 
-        write_report(results, trials, store.folder, store.folder / REPORT_FILE)
+    store.save(results)
+    write_report(results, trials, store.folder, store.folder / REPORT_FILE)
 
 
 def publish(store: Store) -> str | None:

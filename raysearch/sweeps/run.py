@@ -2,28 +2,43 @@
 
 import shutil
 import time
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
+from typing import Protocol
 
-from raysearch.budget.clock import Clock
+from raysearch.budget.admission import budget_for
+from raysearch.budget.advice import gains, what_more_would_buy
+from raysearch.budget.clock import Clock, part_way
 from raysearch.cluster.session import connect
-from raysearch.records import Results
-from raysearch.remote.storage import Storage
-from raysearch.robustness.measure import Robustness
+from raysearch.evaluation.bootstrap import FEW_GROUPS
+from raysearch.records import MAIN_FOLD, Results
+from raysearch.robust.measure import Robustness
 from raysearch.search.journal import read_trials
-from raysearch.search.study import Study
-from raysearch.shards.prepare import prepare
+from raysearch.selection.candidates import Row
+from raysearch.sweeps.answer import save_answer
+from raysearch.sweeps.fits import Checkpoints
 from raysearch.sweeps.inputs import read_inputs
+from raysearch.sweeps.leaderboard import best_trials, leaderboard
 from raysearch.sweeps.progress import Progress, Watcher
-from raysearch.sweeps.publish import MLFLOW_TIMEOUT_S, publish, save_results
+from raysearch.sweeps.publish import MLFLOW_TIMEOUT_S, publish, save_with_report
 from raysearch.sweeps.request import SweepRequest
-from raysearch.sweeps.searching import search
-from raysearch.sweeps.selection import select
-from raysearch.sweeps.settings import asks_for_more, check_same_sweep, located, resolve
-from raysearch.sweeps.state import Sweep
+from raysearch.sweeps.searching import Search
+from raysearch.sweeps.selection import final_rows
+from raysearch.sweeps.settings import asks_for_more, check_same_sweep, continued, resolve, upgrades
 from raysearch.sweeps.store import Store
-from raysearch.sweeps.testing import drop_outdated, final_models, search_results, test_results
+from raysearch.sweeps.sweep import Sweep
+from raysearch.sweeps.testing import test_results
 from raysearch.tracking.tracker import Tracker
+
+_ADVISED_OUTER_FOLDS = 5
+
+
+class Backup(Protocol):
+    """A copy of the sweep's folder that is kept elsewhere."""
+
+    def following(self) -> AbstractContextManager[None]: ...
+    def checkpoint_uri(self, key: str) -> str: ...
+    def drop_checkpoints(self) -> None: ...
 
 
 def run_sweep(
@@ -32,55 +47,45 @@ def run_sweep(
     address: str | None = None,
     watcher: Watcher | None = None,
     started_at: float | None = None,
+    backup: Backup | None = None,
 ) -> Results:
     """Runs, resumes or extends a sweep. The budget counts from `started_at`."""
     store = Store(workdir.resolve(), request.name)
-    clock = Clock(request.budget_s, request.search_only, started_at=started_at or time.time())
-    with store.locked(), ExitStack() as stack:
-        storage = Storage(store, request.storage) if request.storage else None
-        if storage:
-            storage.catch_up()
-            stack.enter_context(storage.following())
+    clock = Clock(request.budget_s, request.search_only, request.select_robust, started_at=started_at or time.time())
+    with store.driving(), ExitStack() as stack:
+        if backup:
+            stack.enter_context(backup.following())
         progress = stack.enter_context(Progress(request.name, clock, watcher))
         progress.stage("corpus")
         inputs = read_inputs(request, store)
         if _failed_outright(store):  # Nothing is lost, and the user may have mended a space or a family since.
             shutil.rmtree(store.folder)
-        settings = store.settings() if store.has_begun else None
-        if settings:
-            check_same_sweep(settings, inputs)
+        stored = store.settings() if store.has_begun else None
+        if stored:
+            check_same_sweep(stored, inputs)
             status = store.status()
-            if status.state == "finished" and not asks_for_more(request, settings.request):
+            if status.state == "finished" and not asks_for_more(request, stored.request):
                 return _with_note(store.results(), publish(store))
             # The stages after the search are done again, so only the time before them has been used up.
-            clock.spent_before_s = status.searched_s if settings.request.budget_s else 0.0
-            settings.request = located(request)
+            clock.resume(status.searched_s if stored.request.budget_s else 0.0, stored.request.search_only)
 
         progress.stage("starting Ray")
         with connect(address, inputs.code) as hardware:
-            settings = settings or resolve(inputs, hardware)
-            progress.store, progress.status.metric = store, inputs.metric
-            progress.stage("shards")  # Marks the sweep as running before its stored request changes.
+            settings = (
+                continued(stored, inputs, hardware, clock.spent_before_s) if stored else resolve(inputs, hardware)
+            )
+            progress.store, progress.status.metric = store, settings.record.ranked_by
+            progress.tick(force=True)  # Marks the sweep as running before its stored request changes.
             store.save(settings)
             tracker = stack.enter_context(Tracker(store.workdir, settings.record, store.folder))
             sweep = Sweep(store, settings, inputs, hardware, clock, progress)
-            front_ends = [front_end for space in sweep.spaces for front_end in space.front_ends()]
-            clips = [*inputs.corpus.clips, *inputs.unlabelled]
-            prepare(clips, list(dict.fromkeys(front_ends)), store.cache, progress.advance, hardware.gpus)
-            studies = search(sweep, tracker.trial, is_embedded=address is None)
-            progress.end_search()
-            results = search_results(sweep, studies) if request.search_only else _after_search(sweep, studies)
-            progress.stage("report")
-            results.sweep = results.sweep.model_copy(
-                update={"notes": [*results.sweep.notes, *dict.fromkeys(sweep.notes)]}
-            )
-            save_results(store, results, [record for study in studies for record in study.records])
-            tracker.results(results)
-        if not request.search_only:
-            drop_outdated(store.folder, results, list(inputs.partitions))
+            search = Search(sweep, _checkpoints(store, backup, address), tracker.trial, is_embedded=address is None)
+            search.run()
+            results = _search_results(sweep, search) if request.search_only else _after_search(sweep, search)
+            tracker.results(store.results())
         shutil.rmtree(store.scratch, ignore_errors=True)
-        if storage:
-            storage.drop_checkpoints()
+        if backup:
+            backup.drop_checkpoints()
         return _with_note(results, tracker.close(MLFLOW_TIMEOUT_S))
 
 
@@ -88,14 +93,63 @@ def _failed_outright(store: Store) -> bool:
     return store.status().state == "failed" and all(trial.score is None for trial in read_trials(store.folder))
 
 
-def _after_search(sweep: Sweep, studies: list[Study]) -> Results:
-    inputs = sweep.inputs
-    sweep.clock.allow_for_later_stages()
-    selections = select(sweep, studies)
-    results = test_results(sweep, studies, selections)
-    stage = Robustness(sweep.pool, sweep.hardware, sweep.corpus, inputs.partitions, final_models(selections), results)
-    stage.run(inputs.grid, inputs.test_corpora, sweep.clock.robustness_deadline())
+def _checkpoints(store: Store, backup: Backup | None, address: str | None) -> Checkpoints:
+    if address is None:
+        return lambda key: str(store.scratch / "checkpoints" / key)
+    return backup.checkpoint_uri if backup else None
+
+
+def _search_results(sweep: Sweep, search: Search) -> Results:
+    main = search.evidence[MAIN_FOLD]
+    results = Results(sweep=sweep.settings.record.model_copy(deep=True), models=[])
+    if sweep.inputs.request.official_dev:
+        results.models = best_trials(main)
+        sweep.notes.append("Each score is the best of many on the same dev clips, so expect less on new ones.")
+    else:
+        results.models = leaderboard(main, main.outer.rows, sweep.assess)
+        results.advice = _advice(sweep, search, main.outer.rows[0])
+    results.sweep.notes += dict.fromkeys(sweep.notes)
+    if sweep.store.has_results and sweep.store.results().winner.bundle:
+        results.sweep.notes.append("`best` and `predict` keep the earlier models. Drop --search-only to renew them.")
+    else:
+        save_answer(sweep.store, results, {}, {})
     return results
+
+
+def _after_search(sweep: Sweep, search: Search) -> Results:
+    inputs, deadline = sweep.inputs, sweep.clock.selection_deadline()
+    rankings = {
+        fold: final_rows(sweep, evidence, part_way(1 / (len(search.evidence) - at), deadline))
+        for at, (fold, evidence) in enumerate(search.evidence.items())
+    }
+    advice = _advice(sweep, search, rankings[MAIN_FOLD][0])
+    results, models, texts = test_results(sweep, search.evidence, rankings)
+    results.advice = advice + _on_few_speakers(results)
+    results.sweep.notes += dict.fromkeys(sweep.notes)
+    save_answer(sweep.store, results, models, texts)
+
+    sweep.progress.stage("robustness")
+    stage = Robustness(sweep.pool, sweep.hardware, sweep.corpus, inputs.partitions, models, results)
+    stage.run(inputs.grid, inputs.test_corpora, sweep.clock.robustness_deadline())
+    sweep.progress.stage("report")
+    results.sweep.notes = list(dict.fromkeys([*results.sweep.notes, *sweep.notes]))
+    save_with_report(sweep.store, results, search.records)
+    return results
+
+
+def _advice(sweep: Sweep, search: Search, winner: Row) -> list[str]:
+    offered = upgrades(sweep.settings, sweep.inputs, sweep.hardware).values()
+    budgets = {upgrade.what: budget_for(upgrade, sweep.progress.status.searched_s) for upgrade in offered}
+    return gains(search.evidence[MAIN_FOLD].outer, winner) + what_more_would_buy(search.planner.admission, budgets)
+
+
+def _on_few_speakers(results: Results) -> list[str]:
+    corpus = results.sweep.corpus
+    tested, speakers = corpus["speakers_by_split"]["test"], corpus["speakers"]
+    if results.sweep.outer_folds or not results.winner.test or not 0 < tested < FEW_GROUPS or speakers <= tested:
+        return []
+    folds = corpus["folds"] if corpus["folds"] > 1 else min(_ADVISED_OUTER_FOLDS, speakers)
+    return [f"The test score rests on {tested} of {speakers} speakers: --cv {folds}, under a new --name, tests on all."]
 
 
 def _with_note(results: Results, note: str | None) -> Results:

@@ -1,132 +1,163 @@
-"""The search stage: gives the dispatcher its fits, and stores what comes back."""
+"""The search stage: spends the budget as the planner says, and keeps the leader on disk."""
 
-import hashlib
-import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from raysearch.budget.admission import Admission
+from raysearch.budget.costs import Costs
+from raysearch.budget.planner import Planner
+from raysearch.budget.spends import Extraction, Fitting, JointFit, OuterFold, Refit
 from raysearch.errors import RaysearchError
-from raysearch.execution.executor import Dispatcher
-from raysearch.execution.fit import Fit
-from raysearch.execution.worker import Report
-from raysearch.families.base import ModelState
-from raysearch.models.composite import Recipe
-from raysearch.models.state_file import write_state
+from raysearch.evaluation.metrics import sign
+from raysearch.execution.executor import Assignment, Executor
+from raysearch.execution.work import Report
+from raysearch.families.base import Resources
 from raysearch.records import MAIN_FOLD, TrialRecord
-from raysearch.remote.storage import checkpoint_folder
 from raysearch.search.journal import open_storage
-from raysearch.search.policy import Policy
-from raysearch.search.study import Proposal, Study, seed_of
-from raysearch.sweeps.finalists import finalists_of, seconds_after_search
-from raysearch.sweeps.state import Sweep
+from raysearch.search.study import Study
+from raysearch.selection.contest import Contest
+from raysearch.selection.folds import Folds
+from raysearch.sweeps.evidence import Evidence, fixed_folds
+from raysearch.sweeps.extraction import Extractions
+from raysearch.sweeps.fits import Checkpoints, Fits
+from raysearch.sweeps.leader import Leader
 from raysearch.sweeps.store import SpaceStatus
+from raysearch.sweeps.sweep import Sweep
 
-_GPU_SPEED_UP = 20
-_WORKERS_START_S = 5.0
-
-
-def search(sweep: Sweep, on_trial: Callable[[TrialRecord], None], is_embedded: bool) -> list[Study]:
-    """Runs the trials that are still owed. `on_trial` hears of every finished trial, earlier ones included."""
-    from raysearch.execution.tuner import run_search  # Not before Ray starts, when `connect` imports Tune for free.
-
-    request, partitions = sweep.inputs.request, sweep.inputs.partitions
-    storage = open_storage(sweep.store.folder)
-    folds = [MAIN_FOLD] if request.search_only else partitions
-    studies = [
-        Study(storage, fold, space, sweep.inputs.metric, request.seed, len(partitions[fold].dev))
-        for fold in folds
-        for space in sweep.spaces
-    ]
-    for study in studies:
-        for record in study.records:
-            on_trial(record)
-    host = _Host(sweep, studies, on_trial, is_embedded)
-    total = sum(min(request.trials, s.space.size or request.trials) for s in studies) if request.trials else None
-    sweep.progress.stage("search", total, done=sum(len(study.records) for study in studies))
-    policy = Policy(request.trials, host.guess_seconds, tries_every_space=bool(request.spaces))
-    run_search(Dispatcher(studies, policy, sweep.hardware, sweep.pool.slots, host))
-    host.tick()
-    _account_for_failures(sweep, studies)
-    return studies
+LARGE_DEV_CLIPS = 1000
+"""A dev set this large ranks candidates well enough by itself."""
 
 
-class _Host:
+class Search:
     def __init__(
-        self, sweep: Sweep, studies: Sequence[Study], on_trial: Callable[[TrialRecord], None], is_embedded: bool
+        self, sweep: Sweep, checkpoints: Checkpoints, on_trial: Callable[[TrialRecord], None], is_embedded: bool
     ) -> None:
-        self._sweep, self._studies, self._on_trial, self._is_embedded = sweep, studies, on_trial, is_embedded
-        self._checkpoints = checkpoint_folder(sweep.store, sweep.inputs.request.storage, is_embedded)
-        self._kept = {study: finalists_of(study) for study in studies}
-        self._owed_s = {study: seconds_after_search(sweep, study, studies) for study in studies}
-        self._train_seconds = {
-            fold: sum(sweep.corpus.clips[clip].seconds for clip in partition.train)
-            for fold, partition in sweep.inputs.partitions.items()
-        }
+        """`on_trial` hears of every finished trial, earlier ones included."""
+        request = sweep.inputs.request
+        self._sweep, self._is_embedded = sweep, is_embedded
+        outer_folds = _outer_folds(sweep)
+        self.evidence = {outer.name: Evidence(sweep.store, outer) for outer in outer_folds}
+        self._fits = {name: Fits(sweep, each, checkpoints, on_trial) for name, each in self.evidence.items()}
+        self._extractions = Extractions(sweep)
+        self._studies = [study for outer in outer_folds for study in outer.studies.values()]
+        self._leader = Leader(sweep, self.evidence[MAIN_FOLD])
+        costs, seconds = Costs(outer_folds, bool(sweep.hardware.gpus)), self._extractions.seconds
+        admission = Admission(outer_folds, costs, sweep.pool.slots, request.budget_s, seconds, bool(request.spaces))
+        self.planner = Planner(admission, sweep.clock, request.trials)
+        self._extraction: Extraction | None = None
+        for record in self.records:
+            on_trial(record)
 
-    def guess_seconds(self, study: Study) -> float:
-        family = study.space.family
-        seconds = family.relative_cost * self._train_seconds[study.fold] / 1000
-        return seconds / _GPU_SPEED_UP if self._sweep.hardware.gpus and family.prune_after else seconds
+    @property
+    def records(self) -> list[TrialRecord]:
+        return [record for study in self._studies for record in study.records]
 
-    def fit(self, study: Study, proposal: Proposal) -> Fit:
-        sweep = self._sweep
-        seed = seed_of(sweep.inputs.request.seed, study.fold, study.space.name, proposal.number)
-        partition = sweep.inputs.partitions[study.fold]
-        if study.fold != MAIN_FOLD:  # Only the main search's variants are tabulated.
-            partition = replace(partition, test=partition.test[:0])
-        identity = json.dumps([sweep.settings.record.uid, seed, proposal.config], sort_keys=True)
-        checkpoint = self._checkpoints and self._checkpoints(hashlib.sha256(identity.encode()).hexdigest()[:24])
-        return sweep.fit(Recipe(proposal.config), partition, seed, checkpoint_uri=checkpoint)
+    def run(self) -> None:
+        """Ray Data waits for ever while fits hold every CPU, so the two take turns."""
+        from raysearch.execution.tuner import run_on_tune
 
-    def search_deadline(self) -> float:
-        return self._sweep.clock.search_deadline(_WORKERS_START_S + sum(self._owed_s.values()) / self._sweep.pool.slots)
+        scored = [e.outer.recipe(name) for e in self.evidence.values() for name in e.outer.weights]
+        scored += [e.outer.recipe(name) for e in self.evidence.values() for name in e.outer.contest.trials]
+        if scored:  # The cache may have been emptied since.
+            self._extractions.make(dict.fromkeys(front_end for recipe in scored for front_end in recipe.front_ends))
+        executor = Executor(self, self._sweep.hardware, self._sweep.pool.slots)
+        while (has_fits := executor.has_work()) or self._extraction:
+            if has_fits:
+                self._show_stage()
+                run_on_tune(executor)
+            elif self._extraction:
+                self._leader.save_if_due(at_once=True)
+                extraction, self._extraction = self._extraction, None
+                if rest_s := self._extractions.run(extraction):
+                    self.planner.admission.abandoned[extraction.spaces[0]] = rest_s
+        self._sweep.progress.end_search()
+        self.tick()
+        for outer in self.planner.outer_folds:
+            if not self.planner.rank(outer):
+                where = "" if outer.name == MAIN_FOLD else f" of {outer.name}"
+                raise RaysearchError(f"No trial{where} gave a model. {_why(list(outer.records.values()))}")
+        self._leader.save_if_due(at_once=True)
+        main = self.evidence[MAIN_FOLD].outer
+        for space, study in main.studies.items():
+            if any(record.error for record in study.records) and space not in main.contest.races:
+                self._sweep.notes.append(f"The space '{space}' gave no model. {_why(study.records)}")
+
+    def next_assignment(self, accepts: Callable[[Resources], bool], freed: Resources | None) -> Assignment | None:
+        self._extraction = None
+        # Under a budget the planner's order outranks a worker's reuse.
+        for is_choosy in (True, False) if self._sweep.clock.budget_s is None and freed else (False,):
+            for spend in self.planner.wanted():
+                if isinstance(spend, Extraction):
+                    self._extraction = spend
+                    return None
+                fits = self._fits[spend.outer.name]
+                share = fits.share(spend)
+                is_possible = accepts(share or Resources()) and not (is_choosy and share not in (None, freed))
+                if is_possible and (assignment := fits.assign(spend)):
+                    return self._begun(spend, assignment)
+        return None
 
     def neighbours(self) -> int:
         return 0 if self._is_embedded else self._sweep.store.neighbours()
 
-    def keep(self, study: Study, proposal: Proposal, report: Report) -> None:
-        where = study.fold, study.space.name, proposal.number
-        self._sweep.notes += [f"{study.space.name}: {note}" for note in report.notes]
-        if report.model is not None:
-            write_state(self._sweep.store.trial_path("searched", *where), report.model)
-        if report.variants and study.fold == MAIN_FOLD:
-            rows = [variant.columns | {"dev": study.sign * variant.score} for variant in report.variants]
-            previews = {str(at): v.preview for at, v in enumerate(report.variants) if v.preview is not None}
-            write_state(self._sweep.store.trial_path("variants", *where), ModelState({"rows": rows}, previews))
-
-    def recorded(self, study: Study, record: TrialRecord) -> None:
-        kept = finalists_of(study)
-        for other in [*self._kept[study], record]:
-            if other.number not in {finalist.number for finalist in kept}:
-                self._sweep.searched_path(other).unlink(missing_ok=True)
-        if kept != self._kept[study]:
-            self._kept[study] = kept
-            rivals = [other for other in self._studies if other.fold == study.fold]
-            self._owed_s |= {rival: seconds_after_search(self._sweep, rival, rivals) for rival in rivals}
-        self._on_trial(record)
-
     def tick(self) -> None:
-        spaces = {space.name: SpaceStatus() for space in self._sweep.spaces}
+        self._leader.save_if_due()
+        progress = self._sweep.progress
+        if self.planner.is_settling and progress.status.stage == "search":
+            self._show_stage()
+        if progress.status.stage == "search":
+            progress.advance(sum(len(study.records) for study in self._studies))
+        progress.tick()
+
+    def _begun(self, spend: Fitting, assignment: Assignment) -> Assignment:
+        self.planner.begin(spend)
+        self._show_spaces()
+
+        def end(report: Report) -> None:
+            assignment.on_end(report)
+            self.planner.end(spend, report.seconds)
+            running = [other for other in self.planner.running if other.outer is spend.outer]
+            in_use = [other.trial for other in running if isinstance(other, Refit)]
+            in_use += [member for other in running if isinstance(other, JointFit) for member in other.members]
+            for trial in self.evidence[spend.outer.name].drop_weights(in_use):
+                self.planner.forget(spend.outer, trial)
+            self._show_spaces()
+
+        return replace(assignment, on_end=end)
+
+    def _show_stage(self) -> None:
+        progress, trials = self._sweep.progress, self._sweep.inputs.request.trials
+        if self.planner.is_settling:
+            progress.end_search()
+            progress.stage("final models")
+        else:
+            total = trials and sum(min(trials, study.space.size or trials) for study in self._studies)
+            progress.stage("search", total, done=len(self.records))
+
+    def _show_spaces(self) -> None:
+        spaces = {name: SpaceStatus() for name in self._sweep.spaces}
         for study in self._studies:
-            status = spaces[study.space.name]
-            status.trials += len(study.records)
-            status.running += len(study.running)
-            if study.fold == MAIN_FOLD and study.best:
-                status.best = study.best[0].score
+            spaces[study.space.name].trials += len(study.records)
+            spaces[study.space.name].running += len(study.running)
+        contest = self.evidence[MAIN_FOLD].outer.contest
+        for row in contest.space_rows():
+            spaces[row.name].best = sign(contest.folds.metric) * row.score
         self._sweep.progress.status.spaces = spaces
-        self._sweep.progress.advance(sum(status.trials for status in spaces.values()))
 
 
-def _account_for_failures(sweep: Sweep, studies: Sequence[Study]) -> None:
-    for fold in dict.fromkeys(study.fold for study in studies):
-        of_fold = [study for study in studies if study.fold == fold]
-        if not any(study.best for study in of_fold):
-            where = "" if fold == MAIN_FOLD else f" of {fold}"
-            raise RaysearchError(f"No trial{where} gave a model. {_why([r for s in of_fold for r in s.records])}")
-    for study in studies:
-        if study.fold == MAIN_FOLD and not study.best:
-            sweep.notes.append(f"The space '{study.space.name}' gave no model. {_why(study.records)}")
+def _outer_folds(sweep: Sweep) -> list[OuterFold]:
+    request, corpus, metric = sweep.inputs.request, sweep.corpus, sweep.settings.record.ranked_by
+    storage, outer_folds = open_storage(sweep.store.folder), []
+    for name, partition in sweep.inputs.partitions.items():
+        if name == MAIN_FOLD or not request.search_only:
+            held = fixed_folds(sweep.store, name, corpus, partition, request.seed)
+            if request.official_dev or len(partition.dev) >= LARGE_DEV_CLIPS:
+                held = held[:1]
+            contest = Contest(Folds.of(corpus.task, metric, corpus.targets, corpus.groups, held))
+            studies = {each: Study(storage, name, space, metric, request.seed) for each, space in sweep.spaces.items()}
+            outer_folds.append(OuterFold(name, contest, studies, sum(corpus.clips[c].seconds for c in partition.train)))
+    return outer_folds
 
 
 def _why(records: Sequence[TrialRecord]) -> str:

@@ -7,25 +7,24 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from raysearch.audio.uris import absolute
+from raysearch.budget.admission import budget_for
 from raysearch.corpus.corpus import Corpus
 from raysearch.errors import RaysearchError
-from raysearch.families.base import Hardware, Situation
+from raysearch.families.base import Hardware, Situation, Upgrade
 from raysearch.models.composite import Single
 from raysearch.records import SweepRecord
 from raysearch.spaces.space import Space
 from raysearch.spaces.space_files import parse_space
 from raysearch.sweeps.inputs import Inputs
 from raysearch.sweeps.request import SweepRequest
-from raysearch.sweeps.store import Settings
+from raysearch.sweeps.store import FORMAT_VERSION, SweepSettings
 
 _LIBRARIES = ("raysearch", "ray", "optuna", "mlflow", "torch", "numpy", "scikit-learn")
 _AFTER_THE_SEARCH = ("official_dev", "select_robust", "breakdown", "test_corpora", "robustness_grid")
 
 
-def resolve(inputs: Inputs, hardware: Hardware) -> Settings:
+def resolve(inputs: Inputs, hardware: Hardware) -> SweepSettings:
     request, corpus = inputs.request, inputs.corpus
-    spaces, notes = suit(inputs.spaces, corpus, hardware, request.budget_s, may_drop=not request.spaces)
-    spaces = [_started_from(space, inputs.warm_starts.get(space.family_name)) for space in spaces]
     request = located(request)
     record = SweepRecord(
         name=request.name,
@@ -36,27 +35,71 @@ def resolve(inputs: Inputs, hardware: Hardware) -> Settings:
         seed=request.seed,
         fingerprint=corpus.fingerprint,
         versions={"python": platform.python_version()} | {library: version(library) for library in _LIBRARIES},
-        families={space.name: space.family_name for space in spaces},
+        families={},
         outer_folds=len(inputs.partitions) - 1,
         corpus=corpus.summary(),
-        notes=notes,
     )
-    documents = {space.name: space.document() for space in spaces}
     code = [str(path.resolve()) for path in inputs.code]
-    return Settings(record=record, request=request, identity=inputs.identity(), spaces=documents, code=code)
+    settings = SweepSettings(record=record, request=request, identity=inputs.identity(), spaces={}, code=code)
+    _take_up(settings, inputs.spaces, inputs, hardware)
+    return settings
+
+
+def continued(stored: SweepSettings, inputs: Inputs, hardware: Hardware, spent_s: float) -> SweepSettings:
+    """For the same sweep under a new request: it takes up any space that was left out, and any upgrade now in reach."""
+    request = located(inputs.request)
+    settings = stored.model_copy(deep=True, update={"request": request, "format_version": FORMAT_VERSION})
+    budget_s = request.budget_s or math.inf
+    in_reach = upgrades(stored, inputs, hardware) if budget_s > (stored.request.budget_s or math.inf) else {}
+    in_reach = {space: upgrade for space, upgrade in in_reach.items() if budget_for(upgrade, spent_s) <= budget_s}
+    _take_up(
+        settings, [s for s in inputs.spaces if s.name in in_reach or s.name not in stored.spaces], inputs, hardware
+    )
+    return settings
+
+
+def upgrades(settings: SweepSettings, inputs: Inputs, hardware: Hardware) -> dict[str, Upgrade]:
+    """By space."""
+    situation = _situation(inputs.corpus, hardware, inputs.request.budget_s)
+    return {
+        space.name: upgrade
+        for space in inputs.spaces
+        if space.name in settings.spaces
+        and (upgrade := space.family.upgrade(space.sections, settings.spaces[space.name], situation))
+    }
+
+
+def _take_up(settings: SweepSettings, wanted: Sequence[Space], inputs: Inputs, hardware: Hardware) -> None:
+    request, record = inputs.request, settings.record
+    may_drop = bool(settings.spaces) or (not request.spaces and len(wanted) > 1)
+    spaces, record.notes = suit(wanted, inputs.corpus, hardware, request.budget_s, may_drop)
+    for space in (_started_from(space, inputs.warm_starts.get(space.family_name)) for space in spaces):
+        earlier = settings.spaces.get(space.name)
+        # Optuna cannot go on with other parameters, as a later release's built-in space may have.
+        if earlier is None or parse_space(space.name, earlier).parameters == space.parameters:
+            settings.spaces[space.name], record.families[space.name] = space.document(), space.family_name
+    if record.ranked_by != record.metric:
+        record.notes.append(
+            f"Always answering '{record.task.positive}' would have a perfect recall, so models are ranked by "
+            f"{record.ranked_by}: the mean of both classes' recalls."
+        )
+
+
+def _situation(corpus: Corpus, hardware: Hardware, budget_s: float | None) -> Situation:
+    return Situation(hardware, len(corpus), sum(clip.seconds for clip in corpus.clips), budget_s)
 
 
 def suit(
     spaces: Sequence[Space], corpus: Corpus, hardware: Hardware, budget_s: float | None, may_drop: bool
 ) -> tuple[list[Space], list[str]]:
     """The spaces as they suit this corpus and hardware, and a note on each that cannot run here."""
-    situation = Situation(hardware, len(corpus), sum(clip.seconds for clip in corpus.clips), budget_s)
+    situation = _situation(corpus, hardware, budget_s)
     suited, notes = [], []
     for space in spaces:
         try:
             suited.append(space.suited(situation))
         except RaysearchError as error:
-            if not may_drop or len(spaces) == 1:
+            if not may_drop:
                 raise
             notes.append(f"The space '{space.name}' was left out. {error}")
     return suited, notes
@@ -75,9 +118,9 @@ def located(request: SweepRequest) -> SweepRequest:
     return request.model_copy(update=paths | {"corpus": corpus})
 
 
-def check_same_sweep(stored: Settings, inputs: Inputs) -> None:
+def check_same_sweep(stored: SweepSettings, inputs: Inputs) -> None:
     # Through JSON, as the stored one went.
-    now = Settings.model_validate_json(stored.model_copy(update={"identity": inputs.identity()}).model_dump_json())
+    now = SweepSettings.model_validate_json(stored.model_copy(update={"identity": inputs.identity()}).model_dump_json())
     if changed := [what for what, value in now.identity.items() if stored.identity.get(what) != value]:
         raise RaysearchError(
             f"The sweep '{stored.record.name}' exists, but {' and '.join(changed)} changed since it began, so its "

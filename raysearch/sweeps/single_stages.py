@@ -10,18 +10,18 @@ from raysearch.errors import RaysearchError
 from raysearch.execution.tasks import Pool
 from raysearch.models.bundle import read_bundle
 from raysearch.records import MAIN_FOLD, Results
-from raysearch.robustness.grid import DEFAULT_GRID, Grid
-from raysearch.robustness.measure import Robustness
+from raysearch.robust.grid import DEFAULT_GRID, Grid
+from raysearch.robust.measure import Robustness
 from raysearch.search.journal import read_trials
 from raysearch.shards.cache import missing
 from raysearch.shards.prepare import Prepared, prepare
+from raysearch.sweeps.answer import bundle_path
 from raysearch.sweeps.inputs import partition, read_spaces, read_test_corpora
 from raysearch.sweeps.progress import Progress, Watcher
-from raysearch.sweeps.publish import publish, save_results
+from raysearch.sweeps.publish import publish, save_with_report
 from raysearch.sweeps.request import SweepRequest
 from raysearch.sweeps.settings import suit
 from raysearch.sweeps.store import Store
-from raysearch.sweeps.testing import bundle_path
 
 
 def prepare_shards(request: SweepRequest, workdir: Path, watcher: Watcher | None = None) -> tuple[Prepared, list[str]]:
@@ -32,7 +32,9 @@ def prepare_shards(request: SweepRequest, workdir: Path, watcher: Watcher | None
         spaces = read_spaces(request.spaces, request.skip_spaces)
         corpus = read_corpus(request.data, request.corpus, request.seed, cache)
         hardware = local_hardware()
-        spaces, notes = suit(spaces, corpus, hardware, request.budget_s, may_drop=not request.spaces)
+        spaces, notes = suit(
+            spaces, corpus, hardware, request.budget_s, may_drop=not request.spaces and len(spaces) > 1
+        )
         notes += [skipped.note for skipped in corpus.skipped]
         front_ends = list(dict.fromkeys(front_end for space in spaces for front_end in space.front_ends()))
         if not missing(corpus.clips, front_ends, cache):
@@ -48,6 +50,8 @@ def complete_robustness(
     """Measures, with no time limit, what a finished sweep lacks of the grid. `data` is for a corpus that has moved."""
     with store.locked(), Progress(store.name, Clock(None), watcher) as progress:
         settings, results = store.settings(), store.results_with_models()
+        if not results.is_finished or results.winner.bundle != bundle_path(MAIN_FOLD, results.winner.name).as_posix():
+            raise RaysearchError(f"The sweep '{store.name}' has not finished. Run its command again first.")
         request, code = settings.request, settings.import_families()
         progress.stage("corpus")
         grid_file = grid_file or request.robustness_grid
@@ -66,10 +70,11 @@ def complete_robustness(
             for fold in partitions
         }
         with connect(None, code) as hardware:
-            pool = Pool(hardware.cpus, progress, results.sweep.notes)
+            pool = Pool(hardware.cpus, progress.tick, results.sweep.notes)
+            progress.stage("robustness")
             Robustness(pool, hardware, corpus, partitions, models, results).run(grid, others)
         progress.stage("report")
-        save_results(store, results, read_trials(store.folder))
+        save_with_report(store, results, read_trials(store.folder))
         if problem := publish(store):
             results.sweep.notes.append(problem)
         return results

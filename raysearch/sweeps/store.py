@@ -2,16 +2,16 @@
 
 import json
 import os
-import signal
 import socket
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
+import psutil
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
 
@@ -20,13 +20,13 @@ from raysearch.files import file_name, write_atomically
 from raysearch.records import Results, SweepRecord
 from raysearch.sweeps.request import SweepRequest, check_name
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CACHE = "cache"
 SETTINGS, STATUS, RESULTS, SCRATCH = "sweep.json", "status.json", "results.json", "scratch"
 Record = TypeVar("Record", bound=BaseModel)
 
 
-class Settings(BaseModel):
+class SweepSettings(BaseModel):
     """What a sweep resolved when it began, and resumes from."""
 
     format_version: int = FORMAT_VERSION
@@ -103,8 +103,8 @@ class Store:
     def has_begun(self) -> bool:
         return (self.folder / SETTINGS).is_file()
 
-    def trial_path(self, kind: Literal["searched", "variants"], fold: str, space: str, number: int) -> Path:
-        return self.folder / "folds" / fold / kind / f"{file_name(space)}.{number}.safetensors"
+    def trial_path(self, kind: Literal["held_out", "searched", "variants"], fold: str, trial: str) -> Path:
+        return self.folder / "folds" / fold / kind / f"{file_name(trial)}.safetensors"
 
     @contextmanager
     def locked(self, wait_s: float = 1) -> Iterator[None]:
@@ -121,6 +121,20 @@ class Store:
         finally:
             lock.release()
 
+    @contextmanager
+    def driving(self) -> Iterator[None]:
+        """Holds the lock, and tells `stop` which process that is. A pid alone may since have gone to another."""
+        with self.locked():
+            write_atomically(self._driver_file, json.dumps(_identity(psutil.Process())))
+            try:
+                yield
+            finally:
+                self._driver_file.unlink(missing_ok=True)
+
+    @property
+    def _driver_file(self) -> Path:
+        return self.workdir / "locks" / f"{self.name}.driver"
+
     @property
     def is_running(self) -> bool:
         try:
@@ -134,8 +148,8 @@ class Store:
         names = {lock.stem for lock in self.workdir.glob("locks/*.lock")} - {self.name}
         return sum(Store(self.workdir, name).is_running for name in names)
 
-    def settings(self) -> Settings:
-        return self._read(SETTINGS, Settings)
+    def settings(self) -> SweepSettings:
+        return self._read(SETTINGS, SweepSettings)
 
     def status(self) -> Status:
         return self._read(STATUS, Status) if (self.folder / STATUS).exists() else Status(name=self.name)
@@ -149,12 +163,17 @@ class Store:
 
     def stop(self) -> None:
         """Asks the driver to stop, and waits until it has."""
-        status = self.live_status()
-        if status.state != "running":
-            raise RaysearchError(f"The sweep '{self.name}' is not running: it is {status.state}.")
-        if status.host != socket.gethostname():
-            raise RaysearchError(f"The sweep '{self.name}' runs on {status.host}. Stop it there.")
-        os.kill(status.pid, signal.SIGTERM)
+        driver = None
+        with suppress(FileNotFoundError):
+            driver = json.loads(self._driver_file.read_bytes())
+        if driver and driver["host"] != socket.gethostname() and self.is_running:
+            raise RaysearchError(f"The sweep '{self.name}' runs on {driver['host']}. Stop it there.")
+        try:
+            if not driver or not self.is_running or _identity(process := psutil.Process(driver["pid"])) != driver:
+                raise psutil.NoSuchProcess(0)
+            process.terminate()
+        except psutil.NoSuchProcess:
+            raise RaysearchError(f"The sweep '{self.name}' is not running.") from None
         while self.is_running:
             time.sleep(0.1)
 
@@ -164,7 +183,7 @@ class Store:
 
     def results(self) -> Results:
         if not self.has_results:
-            raise RaysearchError(f"The sweep '{self.name}' has no results yet. Run its command again to finish it.")
+            raise RaysearchError(f"The sweep '{self.name}' has no results yet: none of its trials has ended.")
         return self._read(RESULTS, Results)
 
     def results_with_models(self) -> Results:
@@ -173,8 +192,13 @@ class Store:
             raise RaysearchError(f"'{self.name}' has no models yet. Run its command again without --search-only.")
         return results
 
-    def save(self, record: Settings | Status | Results) -> None:
-        file = {Settings: SETTINGS, Status: STATUS, Results: RESULTS}[type(record)]
+    def finished_models(self) -> Results | None:
+        """The results of the last run that ended with models, if they are still the answer."""
+        results = self.results() if self.has_results else None
+        return results if results and results.is_finished and results.winner.bundle else None
+
+    def save(self, record: SweepSettings | Status | Results) -> None:
+        file = {SweepSettings: SETTINGS, Status: STATUS, Results: RESULTS}[type(record)]
         write_atomically(self.folder / file, record.model_dump_json(indent=1))
 
     def _read(self, file: str, kind: type[Record]) -> Record:
@@ -186,3 +210,9 @@ class Store:
             return kind.model_validate(document)
         except (ValueError, AttributeError) as error:
             raise RaysearchError(f"{path} is damaged: {str(error).splitlines()[0]}") from None
+
+
+def _identity(process: psutil.Process) -> dict[str, Any]:
+    # Counted from the boot, since setting the clock moves both.
+    started_s = round(process.create_time() - psutil.boot_time(), 1)
+    return {"host": socket.gethostname(), "pid": process.pid, "started_s": started_s}

@@ -1,10 +1,8 @@
-"""The test stage, once every choice is made: bundles, predictions and the leaderboard."""
+"""The test stage, once every choice is made: the first and only use of a test label."""
 
 import io
-import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 import ray
@@ -12,149 +10,82 @@ import ray
 from raysearch.corpus.corpus import Indices
 from raysearch.corpus.task import Outputs
 from raysearch.evaluation.compare import verdicts
-from raysearch.evaluation.metrics import sign
-from raysearch.evaluation.scores import Scores
+from raysearch.evaluation.metrics import measure
 from raysearch.execution import predictions
 from raysearch.execution.tasks import Call
-from raysearch.files import file_name, write_atomically
-from raysearch.models.bundle import write_bundle
+from raysearch.files import file_name
 from raysearch.models.composite import Composite, front_ends
-from raysearch.models.evaluate import score_clips
 from raysearch.models.predictor import predictions_from
-from raysearch.records import MAIN_FOLD, WINNER, ModelResult, Results
+from raysearch.records import MAIN_FOLD, WINNER, Results
 from raysearch.reporting.spreadsheet import write_csv
-from raysearch.search.study import Study
-from raysearch.sweeps.candidates import Candidate, standing
-from raysearch.sweeps.selection import Selection
-from raysearch.sweeps.state import Sweep
-from raysearch.sweeps.variant_tables import tables
+from raysearch.selection.candidates import Row
+from raysearch.sweeps.answer import bundle_path
+from raysearch.sweeps.evidence import Evidence
+from raysearch.sweeps.leaderboard import leaderboard
+from raysearch.sweeps.sweep import Sweep
+from raysearch.sweeps.variant_tables import is_a_papers, tables
 
 _CHUNK_CLIPS = 256
-_MIXED_EVIDENCE = (
-    "Dev scores that were measured in different ways do not compare. "
-    "A model with weaker evidence wins only if it is clearly better on the same clips."
-)
+
+Models = dict[str, dict[str, Composite]]
+"""By outer fold, then by leaderboard name."""
 
 
-def search_results(sweep: Sweep, studies: Sequence[Study]) -> Results:
-    """The leaderboard of a sweep that stops after its search."""
-    dev_clips, metric = len(sweep.inputs.partitions[MAIN_FOLD].dev), sweep.inputs.metric
-    rows = [
-        ModelResult(
-            name=study.space.name,
-            kind="space",
-            config=study.best[0].config,
-            chosen=study.best[0].chosen,
-            trials=len(study.records),
-            trial=study.best[0].number,
-            held_out="search",
-            dev=Scores(clips=dev_clips, values={metric: study.best[0].score or 0.0}),
-        )
-        for study in studies
-        if study.best
-    ]
-    return Results(sweep=sweep.settings.record, models=sorted(rows, key=lambda r: -sign(metric) * r.dev.values[metric]))
+def test_results(
+    sweep: Sweep, evidence: Mapping[str, Evidence], rankings: Mapping[str, Sequence[Row]]
+) -> tuple[Results, Models, dict[str, str]]:
+    """Also returns the models, and each file of predictions by its path."""
+    sweep.progress.stage("test")
+    main, record = rankings[MAIN_FOLD], sweep.settings.record
+    rows = leaderboard(evidence[MAIN_FOLD], main, sweep.assess)
+    models = {fold: {row.name: evidence[fold].model(row) for row in ranking} for fold, ranking in rankings.items()}
+    if len(rankings) > 1:
+        procedure = {"name": WINNER, "kind": "selection", "members": {main[0].name: 1.0}, "importances": {}}
+        rows.insert(0, rows[0].model_copy(update=procedure, deep=True))
+        for fold, ranking in rankings.items():
+            models[fold][WINNER] = models[fold][ranking[0].name]
+
+    tabulated = _papers_fusions(evidence[MAIN_FOLD])
+    clips, outputs = _predict_test(sweep, models | {MAIN_FOLD: tabulated | models[MAIN_FOLD]})
+    targets, texts = sweep.corpus.targets[clips], {}
+    is_scored = bool((~np.isnan(targets)).any())
+    for row in rows:
+        row.bundle = bundle_path(MAIN_FOLD, row.name).as_posix()
+        if row.name in outputs:
+            row.predictions = f"predictions/{file_name(row.name)}.csv"
+            texts[row.predictions] = _predictions_csv(sweep, clips, outputs[row.name])
+            row.test = sweep.assess(clips, outputs[row.name]) if is_scored else None
+    scores = {name: measure(record.ranked_by, record.task, targets, outputs[name]) for name in outputs if is_scored}
+
+    if is_scored:
+        rivals = [row.name for row in rows[1:] if row.name != main[0].name and row.name in outputs]
+        ranked = [(name, outputs[name]) for name in [rows[0].name, *rivals]]
+    else:
+        clips = evidence[MAIN_FOLD].outer.contest.folds.clips[: min(len(row.outputs) for row in main[:2])]
+        ranked = [(row.name, row.outputs[: len(clips)]) for row in main[:2]]
+    held_out = sweep.corpus.targets[clips], sweep.corpus.groups[clips]
+    results = Results(
+        sweep=record.model_copy(deep=True),
+        models=rows,
+        verdicts=verdicts(record.metric, record.task, *held_out, ranked, "test" if is_scored else "dev", record.seed),
+        tables=tables(sweep, evidence[MAIN_FOLD], scores),
+    )
+    kept = {fold: {n: m for n, m in of.items() if fold == MAIN_FOLD or n in outputs} for fold, of in models.items()}
+    return results, kept, texts
 
 
-def final_models(selections: Mapping[str, Selection]) -> dict[str, dict[str, Composite]]:
-    """By fold and leaderboard name."""
+def _papers_fusions(evidence: Evidence) -> dict[str, Composite]:
     return {
-        fold: selection.models | ({WINNER: selection.models[selection.winner]} if len(selections) > 1 else {})
-        for fold, selection in selections.items()
+        name: evidence.model(Row(name, "early_fusion", {fusion: 1.0}, fusion.outputs, fusion.score))
+        for name, fusion in evidence.outer.contest.early_fusions.items()
+        if all(map(is_a_papers, fusion.members))
     }
 
 
-def bundle_path(fold: str, name: str) -> Path:
-    """Relative to the sweep's folder."""
-    return (Path() if fold == MAIN_FOLD else Path("folds", fold)) / "bundles" / file_name(name)
-
-
-def test_results(sweep: Sweep, studies: Sequence[Study], selections: Mapping[str, Selection]) -> Results:
-    sweep.progress.stage("test")
-    main, models = selections[MAIN_FOLD], final_models(selections)
-    order = sorted(main.rows, key=lambda name: (name != main.winner, standing(main.rows[name])))
-    searched = {study.space.name: study for study in studies if study.fold == MAIN_FOLD}
-    rows = [_row(sweep, name, main.rows[name], searched.get(name)) for name in order]
-    if WINNER in models[MAIN_FOLD]:
-        procedure = {"name": WINNER, "kind": "selection", "members": {main.winner: 1.0}, "importances": {}}
-        rows.insert(0, rows[0].model_copy(update=procedure, deep=True))
-
-    clips, outputs = _predict_test(sweep, models, [row.name for row in rows])
-    is_scored = bool((~np.isnan(sweep.corpus.targets[clips])).any())
-    for row in rows:
-        row.bundle = bundle_path(MAIN_FOLD, row.name).as_posix()
-        for fold in models if row.name in outputs else [MAIN_FOLD]:
-            folder = sweep.store.folder / bundle_path(fold, row.name)
-            write_bundle(folder, sweep.corpus.task, models[fold][row.name], self_contained=fold == MAIN_FOLD)
-        row.size_bytes = sum(f.stat().st_size for f in (sweep.store.folder / row.bundle).rglob("*") if f.is_file())
-        if row.name in outputs:
-            row.predictions = f"predictions/{file_name(row.name)}.csv"
-            _write_predictions(sweep, sweep.store.folder / row.predictions, clips, outputs[row.name])
-            row.test = _scores(sweep, clips, outputs[row.name]) if is_scored else None
-
-    if is_scored:
-        rivals = [row.name for row in rows[1:] if row.name != main.winner and row.name in outputs]
-        ranked = [(name, outputs[name]) for name in [rows[0].name, *rivals]]
-    else:
-        clips = sweep.inputs.partitions[MAIN_FOLD].dev
-        ranked = [(name, main.rows[name].outputs_on(clips)) for name in order]
-    corpus, split = sweep.corpus, "test" if is_scored else "dev"
-    judged = verdicts(
-        sweep.inputs.metric,
-        corpus.task,
-        corpus.targets[clips],
-        corpus.groups[clips],
-        ranked,
-        split,
-        sweep.settings.record.seed,
-    )
-    if len({row.held_out for row in rows}) > 1:
-        judged.append(_MIXED_EVIDENCE)
-    return Results(
-        sweep=sweep.settings.record.model_copy(deep=True),
-        models=rows,
-        verdicts=judged,
-        tables=tables(sweep, studies, rows),
-    )
-
-
-def drop_outdated(folder: Path, results: Results, folds: Sequence[str]) -> None:
-    """Removes the bundles and predictions of fusions that an extended search no longer has."""
-    current = {folder / bundle_path(fold, row.name) for row in results.models for fold in folds}
-    for bundle in {*folder.glob("bundles/*"), *folder.glob("folds/*/bundles/*")} - current:
-        shutil.rmtree(bundle, ignore_errors=True)
-    for file in set(folder.glob("predictions/*.csv")) - {folder / (row.predictions or "") for row in results.models}:
-        file.unlink()
-
-
-def _row(sweep: Sweep, name: str, candidate: Candidate, study: Study | None) -> ModelResult:
-    robust = candidate.robust_score
-    return ModelResult(
-        name=name,
-        kind=candidate.kind,
-        config=candidate.trial.config if candidate.trial else None,
-        chosen=candidate.chosen,
-        trials=len(study.records) if study else 0,
-        trial=candidate.trial.number if candidate.trial else None,
-        members={member.name: weight for member, weight in candidate.members.items()},
-        held_out=candidate.held_out,
-        dev=_scores(sweep, candidate.clips, candidate.outputs),
-        dev_robust=None if robust is None else sign(sweep.inputs.metric) * robust,
-        importances=study.importances() if study else {},
-    )
-
-
-def _scores(sweep: Sweep, clips: Indices, outputs: Outputs) -> Scores:
-    request = sweep.inputs.request
-    return score_clips(sweep.corpus, clips, outputs, request.breakdown, request.seed)
-
-
-def _predict_test(
-    sweep: Sweep, models: Mapping[str, Mapping[str, Composite]], names: Sequence[str]
-) -> tuple[Indices, dict[str, Outputs]]:
+def _predict_test(sweep: Sweep, models: Models) -> tuple[Indices, dict[str, Outputs]]:
     """The test clips of all folds, and the outputs of each row that has a model in every one of them."""
     tests = {fold: partition.test for fold, partition in sweep.inputs.partitions.items() if len(partition.test)}
-    names = [name for name in names if tests and all(name in models[fold] for fold in tests)]
+    names = [name for name in models[MAIN_FOLD] if tests and all(name in models[fold] for fold in tests)]
     calls = []
     for fold, test in tests.items():
         of_fold = {name: models[fold][name] for name in names}
@@ -170,7 +101,7 @@ def _predict_test(
     return clips, dict(outputs)
 
 
-def _write_predictions(sweep: Sweep, path: Path, indices: Indices, outputs: Outputs) -> None:
+def _predictions_csv(sweep: Sweep, indices: Indices, outputs: Outputs) -> str:
     task, clips = sweep.corpus.task, [sweep.corpus.clips[at] for at in indices]
     rows = [
         [
@@ -185,4 +116,4 @@ def _write_predictions(sweep: Sweep, path: Path, indices: Indices, outputs: Outp
     ]
     text = io.StringIO()
     write_csv(text, ["id", "path", "speaker", "label", "prediction", *task.probability_columns], rows)
-    write_atomically(path, text.getvalue())
+    return text.getvalue()

@@ -1,10 +1,8 @@
 """Where MLflow keeps its runs, and how to reach it quietly."""
 
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import unquote
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -13,9 +11,6 @@ SWEEP_TAG = "raysearch.sweep"
 UID_TAG = "raysearch.uid"
 OPENED_TAG = "raysearch.opened_at"
 LEADERBOARD_VIEW = "leaderboard"
-
-_USER_INFO = re.compile(r"(?<=://)(?:[^\s/]*|[^\s/:]*:[^\s@]*)@")
-_QUERY = re.compile(r"(://[^\s?]*)\?\S*")
 
 
 def quiet_settings() -> dict[str, str]:
@@ -73,20 +68,6 @@ def connect(workdir: Path) -> "MlflowClient":
                 draft.replace(path)
     uri = tracking_uri(workdir)
     return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
-
-
-def redact(text: str) -> str:
-    """The text without the credentials of any URI in it, or of the tracking store."""
-    secrets = [os.environ.get(f"MLFLOW_TRACKING_{name}", "") for name in ("PASSWORD", "TOKEN")]
-    # Greedy, since a password that should have been escaped may hold `/` or `@`.
-    if user_info := re.search(r"://(.*)@", outside_uri() or ""):
-        text = text.replace(user_info[0], "://")
-        secrets.append(user_info[1].split(":", 1)[-1])
-    text = _QUERY.sub(r"\1", _USER_INFO.sub("", text))
-    for secret in filter(None, secrets):
-        for spelling in (secret, unquote(secret)):
-            text = re.sub(rf"(?<!\w){re.escape(spelling)}(?!\w)", "***", text)
-    return text
 
 
 def _sqlite_uri(path: Path) -> str:

@@ -14,14 +14,14 @@ from typing import Any
 
 from raysearch.files import file_digest, file_name
 from raysearch.records import MAIN_FOLD, ModelResult, Results, SweepRecord, Table, TrialRecord
+from raysearch.redaction import redact
 from raysearch.reporting import tables
 from raysearch.reporting.spreadsheet import write_csv
-from raysearch.tracking.connection import redact
 
 DESCRIPTION_TAG = "mlflow.note.content"
 SUMMARY_KEY = "summary"
 _LONGEST_VALUE = 5000
-_STATUS = {"complete": "FINISHED", "pruned": "FINISHED", "out_of_time": "KILLED"}
+_STATUS = {"complete": "FINISHED", "pruned": "FINISHED", "out_of_time": "KILLED", "lost": "KILLED"}
 
 
 @dataclass
@@ -54,7 +54,7 @@ def space_key(space: str) -> str:
 
 
 def trial_view(sweep: SweepRecord, trial: TrialRecord) -> RunView:
-    score_name = f"dev_{sweep.metric}"
+    score_name = f"dev_{sweep.ranked_by}"
     metrics = {
         # The score is the best of its curve, not the last, so they cannot share a name.
         f"{name}_curve" if name == score_name else _key(name): points

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from raysearch.records import Results, SweepRecord, TrialRecord
+from raysearch.redaction import redact
 from raysearch.tracking import connection
 
 
@@ -76,7 +77,7 @@ class Tracker:
             self._process.wait()
         self._listener.join(1)
         if self._process.returncode:
-            where = connection.redact(connection.tracking_uri(self._workdir))
+            where = redact(connection.tracking_uri(self._workdir))
             self._outcome = (
                 f"MLflow at {where} is not up to date: {self._last_problem.rstrip('.') or cause}. "
                 "The sweep's own results are safe; run the same command again and MLflow catches up."
@@ -99,4 +100,4 @@ class Tracker:
         assert self._process.stdout
         with self._process.stdout as pipe:
             for line in pipe:
-                self._last_problem = connection.redact(line.decode(errors="replace").strip())
+                self._last_problem = redact(line.decode(errors="replace").strip())

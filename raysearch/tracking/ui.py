@@ -1,25 +1,24 @@
 """MLflow's web interface on loopback, opened on a sweep's runs."""
 
 import errno
-import logging
+import http.client
 import os
 import socket
-import warnings
+import subprocess
+import sys
+import tempfile
+import time
 from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
+from raysearch import overrides
 from raysearch.errors import RaysearchError, suggest
-from raysearch.tracking import connection
+from raysearch.redaction import redact
+from raysearch.tracking import connection, server_hooks
 
 _HOST = "127.0.0.1"
-# MLflow keeps these in the browser. Left alone, it opens a chat panel and turns to its view for language models.
-_FIRST_VISIT = """<head><script>
-localStorage["mlflow.workflowType_v1"] = '"machine_learning"';
-localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] = "true";
-if (!location.hash) history.replaceState(null, "", "%s");
-</script>"""
 
 
 def runs_url(server: str, experiment_id: str) -> str:
@@ -32,27 +31,36 @@ def serve_ui(workdir: Path, port: int, sweep_name: str | None = None, on_ready: 
     """Serves until Ctrl-C; port 0 takes any free one. If the store is a server already, only gives its URL."""
     uri = connection.tracking_uri(workdir)
     if uri.startswith(("http:", "https:")):
-        on_ready(runs_url(connection.redact(uri), _find_experiment(workdir, sweep_name)))
+        on_ready(runs_url(redact(uri), _find_experiment(workdir, sweep_name)))
         return
-    with _listen(port) as listener:
-        # What `mlflow server` tells its workers. It also switches on their Host and cross-origin checks.
-        os.environ["_MLFLOW_SERVER_FILE_STORE"] = uri
-        os.environ["_MLFLOW_SERVER_ARTIFACT_ROOT"] = connection.artifact_root(workdir) or ""
-        os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
-        experiment_id = _find_experiment(workdir, sweep_name)
-        from werkzeug.serving import make_server
-
-        warnings.filterwarnings("ignore", module="mlflow")
-        logging.getLogger("werkzeug").setLevel(logging.ERROR)
-        port = listener.getsockname()[1]
-        server = make_server(_HOST, port, _application(experiment_id), threaded=True, fd=listener.fileno())
-        on_ready(runs_url(f"http://{_HOST}:{port}", experiment_id))
-        server.serve_forever()
+    port, experiment_id = _free_port(port), _find_experiment(workdir, sweep_name)
+    # Under Gunicorn the server is MLflow's tracking app alone, without the assistant that runs commands.
+    options = ["--host", _HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    options += ["--gunicorn-opts", f"--config python:{server_hooks.__name__}"]
+    settings = connection.quiet_settings() | {
+        "MLFLOW_BACKEND_STORE_URI": uri,  # Not an argument, which other users could read.
+        "MLFLOW_DEFAULT_ARTIFACT_ROOT": connection.artifact_root(workdir) or "",
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        server_hooks.LANDING_VARIABLE: runs_url("", experiment_id),
+    }
+    line = [sys.executable, "-P", "-m", "mlflow", "server", *options]
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as log,
+        subprocess.Popen(line, env=os.environ | settings, stdin=subprocess.PIPE, stdout=log, stderr=log) as server,
+    ):
+        while server.poll() is None and not _answers(port):
+            time.sleep(0.1)
+        if server.poll() is None:
+            on_ready(runs_url(f"http://{_HOST}:{port}", experiment_id))
+        server.wait()
+        log.seek(0)
+        last_line = redact(log.read()).strip().rpartition("\n")[2]
+        raise RaysearchError(f"MLflow's server stopped. {last_line}")
 
 
 def landing_url(server: str, sweep_name: str | None) -> str:
     """Where to open a server that runs elsewhere: on the sweep's runs, or its front page while it has none."""
-    with mock.patch.dict(os.environ, MLFLOW_TRACKING_URI=server):
+    with overrides.environment({"MLFLOW_TRACKING_URI": server}):
         try:
             return runs_url(server, _find_experiment(Path(), sweep_name))
         except RaysearchError:
@@ -61,33 +69,24 @@ def landing_url(server: str, sweep_name: str | None) -> str:
             return server
 
 
-def _application(experiment_id: str) -> Any:
-    """MLflow's tracking app alone: `mlflow server` adds processes, a gateway and an assistant that runs commands."""
-    from mlflow.server import app
-    from werkzeug import Request, Response
-
-    @Request.application
-    def application(request: Request) -> Any:
-        if request.path != "/":
-            return app
-        page = Response.from_app(app, request.environ, buffered=True)
-        page.set_data(page.get_data(as_text=True).replace("<head>", _FIRST_VISIT % runs_url("", experiment_id), 1))
-        page.headers["Cache-Control"] = "no-store"
-        return page
-
-    return application
-
-
-def _listen(port: int) -> socket.socket:
+def _free_port(port: int) -> int:
     try:
-        return socket.create_server((_HOST, port))
+        with socket.create_server((_HOST, port)) as probe:
+            return int(probe.getsockname()[1])
     except (OSError, OverflowError) as error:
         cause = "is already in use" if getattr(error, "errno", None) == errno.EADDRINUSE else f"is not usable ({error})"
         raise RaysearchError(f"Port {port} {cause}. Choose another with --port.") from None
 
 
+def _answers(port: int) -> bool:
+    with suppress(OSError), closing(http.client.HTTPConnection(_HOST, port)) as browser:
+        browser.request("GET", "/health")
+        return browser.getresponse().status == http.HTTPStatus.OK
+    return False
+
+
 def _find_experiment(workdir: Path, sweep_name: str | None) -> str:
-    where = connection.redact(connection.outside_uri() or str(workdir))
+    where = redact(connection.outside_uri() or str(workdir))
     sweeps = []
     if connection.outside_uri() or connection.database(workdir).exists():
         try:
@@ -95,7 +94,7 @@ def _find_experiment(workdir: Path, sweep_name: str | None) -> str:
                 filter_string=f"tags.`{connection.OPENED_TAG}` != ''"
             )
         except Exception as error:  # Each kind of store fails with its own driver's errors.
-            raise RaysearchError(f"Cannot read the MLflow store at {where}: {connection.redact(str(error))}") from None
+            raise RaysearchError(f"Cannot read the MLflow store at {where}: {redact(str(error))}") from None
     if not sweeps:
         raise RaysearchError(f"There are no runs in {where} yet. Start with `raysearch sweep` or `raysearch demo`.")
     named = [each for each in sweeps if sweep_name in (None, each.name, each.tags[connection.SWEEP_TAG])]

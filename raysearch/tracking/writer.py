@@ -13,6 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from raysearch.records import Results, SweepRecord, TrialRecord
+from raysearch.redaction import redact
 from raysearch.tracking import connection
 
 _RETRY_S = 3.0
@@ -94,7 +95,7 @@ class _Writer:
 
 
 def _report(error: Exception) -> None:
-    print(" ".join(connection.redact(str(error) or repr(error)).split())[:400], flush=True)
+    print(" ".join(redact(str(error) or repr(error)).split())[:400], flush=True)
 
 
 def main() -> None:

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from raysearch.features.frames import Frames
 from raysearch.networks.autoencoders import SequenceAutoencoder
-from raysearch.training.adam import Adam
 from raysearch.training.batches import DeviceClips, shuffled_batches, sorted_batches, upload
+from raysearch.training.optimiser import adamw
 from raysearch.training.stepper import Stepper
 
 _MAX_GRADIENT_NORM = 2.0
@@ -86,7 +86,7 @@ class Reconstruction:
         device: str,
     ) -> None:
         self._windows, self._batch_size = Windows(spectra, framing, device), batch_size
-        self.optimisers = [Adam(network.parameters(), learning_rate) for network in networks]
+        self.optimisers = [adamw(network.parameters(), learning_rate) for network in networks]
         self.steppers = [
             Stepper(partial(_loss, network, self._windows, threshold_db), optimiser, bf16, _MAX_GRADIENT_NORM)
             for network, threshold_db, optimiser in zip(networks, framing.thresholds_db, self.optimisers, strict=True)

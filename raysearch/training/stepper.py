@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim import AdamW
 
-from raysearch.training.adam import Adam
 from raysearch.training.graphs import Graphed
 from raysearch.training.precision import autocast
 
@@ -23,16 +23,17 @@ class Stepper:
     def __init__(
         self,
         loss: Callable[..., Tensor],
-        optimiser: Adam,
+        optimiser: AdamW,
         bf16: bool = False,
         max_gradient_norm: float | None = None,
         capture: bool = True,
     ) -> None:
-        self._total = torch.zeros((), device=optimiser.device)
+        device = optimiser.param_groups[0]["params"][0].device
+        self._total = torch.zeros((), device=device)
         self._steps = 0
         # Not a bound method: a reference cycle would leave a finished trial's GPU memory to the collector.
         work = partial(_step, loss, optimiser, bf16, max_gradient_norm, self._total)
-        self.graphed = Graphed(work, optimiser.device, capture)
+        self.graphed = Graphed(work, device, capture)
 
     def step(self, *arguments: Any) -> None:
         self.graphed(*arguments)
@@ -50,17 +51,19 @@ class Stepper:
 
 def _step(
     loss: Callable[..., Tensor],
-    optimiser: Adam,
+    optimiser: AdamW,
     bf16: bool,
     max_gradient_norm: float | None,
     total: Tensor,
     *arguments: Any,
 ) -> None:
-    optimiser.clear_gradients()  # a failed capture may have left some
-    with autocast(str(optimiser.device), bf16):
+    optimiser.zero_grad()  # a failed capture may have left some
+    with autocast(str(total.device), bf16):
         value = loss(*arguments)
     value.backward()
     if max_gradient_norm is not None:
-        torch.nn.utils.clip_grad_norm_(optimiser.parameters, max_gradient_norm, foreach=True)
+        parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
+        torch.nn.utils.clip_grad_norm_(parameters, max_gradient_norm, foreach=True)
     optimiser.step()
+    optimiser.zero_grad()
     total.add_(value.detach())

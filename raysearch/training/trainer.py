@@ -16,9 +16,9 @@ from torch.nn import functional
 
 from raysearch.features.frames import Frames
 from raysearch.networks.encoder import SupervisedNetwork
-from raysearch.training.adam import Adam
 from raysearch.training.augment import Augmentation
 from raysearch.training.batches import DeviceClips, shuffled_batches, upload
+from raysearch.training.optimiser import adamw, optimiser_tensors
 from raysearch.training.precision import prefers_bf16
 from raysearch.training.scoring import padded_lengths
 from raysearch.training.stepper import Stepper
@@ -112,7 +112,7 @@ class Trainer:
         self._network = network.to(device)
         self._regimen, self._device, self._seed = regimen, device, seed
         self._widths = padded_lengths(network, frames.lengths)
-        self._optimiser = Adam(network.parameters(), regimen.learning_rate, regimen.weight_decay, (0.9, regimen.beta2))
+        self._optimiser = adamw(network.parameters(), regimen.learning_rate, regimen.weight_decay, (0.9, regimen.beta2))
         source, encoded = DeviceClips(frames, device), self.objective.encode(targets).to(device)
         loss = partial(_loss, network, source, encoded, regimen.augmentation, self.objective)
         bf16 = regimen.allow_bf16 and prefers_bf16(device, network.encoder.wide)
@@ -131,7 +131,7 @@ class Trainer:
         for number, batch in enumerate(batches, 1):
             began = time.time()
             rate = self._regimen.learning_rate_at(self.epochs - 1 + (number - 0.5) / len(batches))
-            self._optimiser.learning_rate.fill_(rate)
+            self._optimiser.param_groups[0]["lr"].fill_(rate)
             self.stepper.step(*batch)
             now = time.time()
             self._seconds_per_clip = min(self._seconds_per_clip, (now - began) / len(batch.clips))
@@ -144,7 +144,7 @@ class Trainer:
 
     def state(self) -> dict[str, Tensor]:
         """The live tensors that a resumed fit needs, by name."""
-        parts = {"network": self._network.state_dict(), "adam": self._optimiser.state()}
+        parts = {"network": self._network.state_dict(), "adam": optimiser_tensors(self._optimiser)}
         if self.result is not self._network:
             parts["average"] = self.result.state_dict()
         return {f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}

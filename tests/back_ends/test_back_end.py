@@ -5,16 +5,20 @@ import pytest
 from safetensors.numpy import load, save
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
-from sklearn.preprocessing import scale
+from sklearn.model_selection import cross_val_predict
+from sklearn.preprocessing import StandardScaler, scale
 from sklearn.svm import LinearSVC, LinearSVR
 
-from raysearch.back_ends import back_end
-from raysearch.back_ends.back_end import BackEnd, BackEndSettings, back_end_path, choose_back_end, fit_back_end
+from raysearch.back_ends import fitting, margins
+from raysearch.back_ends.back_end import BackEnd, BackEndSettings
+from raysearch.back_ends.fitting import cross_validate, fit_back_end
 from raysearch.corpus.task import Task
+from raysearch.errors import RaysearchWarning
 
 KINDS = ["linear_svm", "rbf_svm", "ridge", "rbf_ridge"]
 THREE = Task("classification", ("a", "b", "c"))
 VALUE = Task("regression")
+EXACT = {"intercept_scaling": 100, "dual": False, "tol": 1e-10, "max_iter": 10_000}
 
 
 def blobs(clips, dimensions, apart=1.5):
@@ -28,22 +32,66 @@ def accuracy(targets, outputs):
     return float(np.mean(outputs.argmax(axis=1) == targets))
 
 
-@pytest.mark.parametrize("shape", [(90, 10), (60, 200)])
-def test_the_linear_machines_agree_with_scikit_learn(shape):
+def assert_same_margins(ours, theirs):
+    """Ours are centred over the classes and brought to one size."""
+    theirs = theirs - theirs.mean(axis=1, keepdims=True)
+    np.testing.assert_allclose(ours / ours.std(), theirs / theirs.std(), atol=0.02)
+
+
+@pytest.mark.parametrize("cost", [1e-4, 0.05, 1])
+@pytest.mark.parametrize("shape", [(90, 10), (60, 200), (150, 100)])
+def test_the_linear_machines_agree_with_scikit_learn(shape, cost):
     vectors, targets = blobs(*shape)
     scaled, values = scale(vectors.astype(float)), scale(targets)
-    exact = {"C": 0.05, "intercept_scaling": 100, "dual": False, "tol": 1e-8}
 
-    ours = fit_back_end(BackEndSettings(kind="ridge"), VALUE, vectors, values, 0.05).predict(vectors)
-    np.testing.assert_allclose(ours[:, 0], Ridge(alpha=10).fit(scaled, values).predict(scaled), atol=1e-3)
+    ours = fit_back_end(BackEndSettings(kind="ridge"), VALUE, vectors, values, cost).predict(vectors)
+    np.testing.assert_allclose(ours[:, 0], Ridge(alpha=0.5 / cost).fit(scaled, values).predict(scaled), atol=3e-3)
 
-    ours = fit_back_end(BackEndSettings(), VALUE, vectors, values, 0.05).predict(vectors)
-    theirs = LinearSVR(epsilon=0.1, loss="squared_epsilon_insensitive", **exact).fit(scaled, values).predict(scaled)
-    np.testing.assert_allclose(ours[:, 0], theirs, atol=0.03)
+    ours = fit_back_end(BackEndSettings(), VALUE, vectors, values, cost).predict(vectors)
+    theirs = LinearSVR(epsilon=0.1, loss="squared_epsilon_insensitive", C=cost, **EXACT).fit(scaled, values)
+    np.testing.assert_allclose(ours[:, 0], theirs.predict(scaled), atol=0.01)
 
-    ours = fit_back_end(BackEndSettings(), THREE, vectors, targets, 0.05).predict(vectors)
-    theirs = LinearSVC(**exact).fit(scaled, targets).decision_function(scaled)
-    assert np.corrcoef(ours.ravel(), (theirs - theirs.mean(axis=1, keepdims=True)).ravel())[0, 1] > 0.9995
+    ours = fit_back_end(BackEndSettings(), THREE, vectors, targets, cost).predict(vectors)
+    assert_same_margins(ours, LinearSVC(C=cost, **EXACT).fit(scaled, targets).decision_function(scaled))
+
+
+@pytest.mark.parametrize("cost", [0.3, 10, 100])
+def test_the_rbf_svm_agrees_with_scikit_learn_on_the_kernels_own_features(cost):
+    vectors, targets = blobs(120, 4)
+    points = scale(vectors.astype(float))
+    spectrum, basis = np.linalg.eigh(np.exp(-0.5 * np.square(points[:, None] - points).mean(axis=2)))
+    features = basis * np.sqrt(spectrum.clip(min=0))
+    ours = fit_back_end(BackEndSettings(kind="rbf_svm"), THREE, vectors, targets, cost).predict(vectors)
+    assert_same_margins(ours, LinearSVC(C=cost, **EXACT).fit(features, targets).decision_function(features))
+
+
+def test_a_solver_that_has_not_converged_says_so(monkeypatch):
+    monkeypatch.setattr(margins, "_MOST_STEPS", 1)
+    with pytest.warns(RaysearchWarning, match="not converged"):
+        fit_back_end(BackEndSettings(), THREE, *blobs(60, 200), 1)
+
+
+@pytest.mark.parametrize("dimensions", [10, 200])
+def test_each_fold_from_the_shared_gram_matrix_is_a_fit_without_that_fold(dimensions):
+    vectors, targets = blobs(90, dimensions)
+    folds, points = np.split(np.arange(90), [20, 50]), StandardScaler().fit(vectors[20:]).transform(vectors)
+    settings = BackEndSettings(kind="ridge", cost=0.01)
+    [ours] = cross_validate(settings, VALUE, vectors, targets, folds, lambda *_: 0.0).choices
+    splits = [(np.setdiff1d(np.arange(90), fold), fold) for fold in folds]
+    np.testing.assert_allclose(ours[:, 0], cross_val_predict(Ridge(alpha=50), points, targets, cv=splits), atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_folds_own_labels_change_none_of_its_outputs(kind):
+    vectors, targets = blobs(60, 20)
+    folds = np.split(np.arange(60), 3)
+    changed = np.where(np.arange(60) < 20, 0.0, targets)
+    first, second = (
+        np.stack(cross_validate(BackEndSettings(kind=kind), THREE, vectors, labels, folds, accuracy).choices)
+        for labels in (targets, changed)
+    )
+    np.testing.assert_array_equal(first[:, :20], second[:, :20])
+    assert not np.allclose(first[:, 20:], second[:, 20:])
 
 
 def test_kernel_ridge_agrees_with_scikit_learn():
@@ -59,17 +107,17 @@ def test_kernel_ridge_agrees_with_scikit_learn():
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_stored_back_end_predicts_the_same_for_a_clip_alone(kind):
     vectors, targets = blobs(60, 80)
-    fitted, score = choose_back_end(
-        BackEndSettings(kind=kind), THREE, vectors[:45], targets[:45], vectors[45:], targets[45:], accuracy
-    )
+    found = cross_validate(BackEndSettings(kind=kind), THREE, vectors, targets, [np.arange(45, 60)], accuracy)
+    fitted, score = found.back_end, found.score
     stored = BackEnd.from_arrays(load(save(fitted.arrays())))
     assert (stored.cost, accuracy(targets[45:], stored.predict(vectors[45:]))) == (fitted.cost, score)
     np.testing.assert_allclose(stored.predict(vectors[7:8]), fitted.predict(vectors)[7:8], atol=1e-4)
 
 
-def test_the_linear_svm_tries_the_papers_costs():
-    costs = [cost for cost, _ in back_end_path(BackEndSettings(), THREE, *blobs(30, 5))]
-    assert costs == [1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1]
+def test_the_linear_svm_tries_the_papers_costs_until_it_is_late():
+    given = BackEndSettings(), THREE, *blobs(30, 5), [np.arange(9)], accuracy
+    assert BackEndSettings().costs == (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1)
+    assert [len(cross_validate(*given, is_late).choices) for is_late in (lambda: False, lambda: True)] == [6, 1]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -84,8 +132,8 @@ def test_a_class_absent_from_training_is_never_predicted(kind):
 def test_constant_and_repeated_clips_give_finite_outputs(kind, task):
     vectors, targets = blobs(6, 3000)
     for rows, labels in [(vectors * 0, targets), (vectors, targets * 0), (np.tile(vectors, (9, 1)), targets.repeat(9))]:
-        for _, fitted in back_end_path(BackEndSettings(kind=kind), task, rows, labels):
-            assert np.isfinite(fitted.predict(vectors)).all()
+        found = cross_validate(BackEndSettings(kind=kind), task, rows, labels, [np.arange(2)], accuracy)
+        assert np.isfinite(found.choices).all() and np.isfinite(found.back_end.predict(vectors)).all()
 
 
 def test_balanced_weights_find_a_rare_class():
@@ -100,7 +148,7 @@ def test_balanced_weights_find_a_rare_class():
 
 
 def test_a_large_corpus_needs_no_square_kernel(monkeypatch):
-    monkeypatch.setattr(back_end, "LANDMARKS", 100)
+    monkeypatch.setattr(fitting, "LANDMARKS", 100)
     vectors, _ = blobs(20_000, 3, apart=0)
     inside = (np.linalg.norm(vectors, axis=1) < 1.5).astype(float)
     tracemalloc.start()

@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -90,3 +92,18 @@ def test_nothing_outlives_a_driver_that_is_killed(driver):
     assert "raylet" in [process.name() for process in processes]
     driver.kill()
     assert left_after_a_while(processes, folder) == []
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not on PATH")
+def test_no_process_of_a_sweep_addresses_anything_but_loopback(synthetic, toy_space, tmp_path):
+    trace = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=connect,sendto,sendmsg,bind", "-o", tmp_path / "log"]
+    sweep = ["sweep", synthetic, "--space", toy_space(), "--trials", "1", "--workdir", tmp_path]
+    # Without the variables that make MLflow's telemetry keep quiet by itself.
+    hidden = ("PYTEST_", "CI", "MLFLOW_", "RAY_")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
+    environment["PYTHONPATH"] = str(Path(__file__).parents[2])
+    subprocess.run([*trace, sys.executable, "-m", "raysearch", *sweep], env=environment, check=True, timeout=400)
+    calls = (tmp_path / "log").read_text(errors="replace")
+    addresses = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"(?:::ffff:)?([^"]+)"', calls)
+    assert "127.0.0.1" in addresses
+    assert set(addresses) <= {"127.0.0.1", "::1"}

@@ -5,7 +5,7 @@ import pytest
 from sklearn.model_selection import StratifiedGroupKFold
 
 from raysearch.corpus.corpus import Clip, Corpus
-from raysearch.corpus.splits import deal, final_partition, given_partition, inner_partitions, outer_partitions
+from raysearch.corpus.splits import deal, final_partition, given_partition, inner_folds, outer_partitions
 from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
 
@@ -73,21 +73,20 @@ def test_the_final_partition_learns_from_every_clip():
     assert list(map(len, as_lists(partition))) == [48, 12, 0]
 
 
-@pytest.mark.parametrize(("speakers", "folds"), [(20, 4), (4, 3), (3, 2)])
+@pytest.mark.parametrize(("speakers", "folds"), [(20, 4), (4, 3), (3, 1)])
 def test_inner_folds_start_with_the_partition_and_hold_out_each_clip_once(speakers, folds):
     corpus = make_corpus(speakers)
     given = given_partition(corpus)
-    inner = inner_partitions(corpus, given, 4, 0)
-    assert (len(inner), as_lists(inner[0])) == (folds, as_lists(given))
-    assert sorted(np.concatenate([fold.dev for fold in inner[1:]])) == given.train.tolist()
-    for fold in inner:
-        assert_sound(corpus, fold)
+    inner = inner_folds(corpus, given, 4, 0)
+    assert (len(inner), inner[0].tolist()) == (folds, given.dev.tolist())
+    assert sorted(clip for fold in inner[1:] for clip in fold) == (given.train.tolist() if folds > 1 else [])
+    assert sum(len(set(corpus.groups[fold])) for fold in inner) == len(set(corpus.groups[np.concatenate(inner)]))
 
 
 def test_blind_clips_change_no_inner_fold_and_join_no_outer_one():
     corpus = make_corpus()
     blind = Corpus([replace(c, label=None) if c.split == "test" else c for c in corpus.clips], corpus.task)
-    seen, unseen = (list(map(as_lists, inner_partitions(c, given_partition(c), 4, 0))) for c in (corpus, blind))
+    seen, unseen = ([fold.tolist() for fold in inner_folds(c, given_partition(c), 4, 0)] for c in (corpus, blind))
     assert seen == unseen
     for partition in [*outer_partitions(blind, 4, 0), final_partition(blind, 0)]:
         assert not np.isnan(blind.targets[sum(as_lists(partition), [])]).any()  # noqa: RUF017

@@ -1,15 +1,21 @@
 """Searches on real Ray Tune, on a machine that declares a GPU which it need not have."""
 
 import errno
+import time
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
+import ray
 
 import raysearch
 from raysearch.cluster import session
-from raysearch.families.base import Hardware
+from raysearch.execution.executor import Assignment, Executor
+from raysearch.execution.tuner import run_on_tune
+from raysearch.execution.work import Work
+from raysearch.families.base import Hardware, Resources
 from raysearch.search.journal import read_trials
 
 
@@ -51,7 +57,7 @@ def test_each_kind_of_failure_is_recorded_and_the_sweep_goes_on(search, toy_spac
     assert "a fault in the family" in by_mode["raise"].error
     assert (by_mode["fine"].chosen["gpus"], by_mode["needs_half_a_gpu"].chosen["gpus"]) == (0.25, 0.5)
     assert len(list((tmp_path / "marks").iterdir())) == 2
-    assert results.winner.dev.values == {"uar": 0.5}
+    assert {row.name for row in results.models} == {"modes", "dying", "many"}
 
     searched = [trial for trial in trials if trial.space == "many"]
     states = Counter(trial.state for trial in searched)
@@ -69,17 +75,33 @@ def test_if_every_trial_fails_the_error_gives_the_cause_and_the_mended_space_sta
 
 
 def test_a_full_disk_stops_the_search_and_the_same_call_resumes_it(search, toy_space):
-    from raysearch.sweeps import searching
+    from raysearch.sweeps import evidence
 
     space = toy_space(quality={"min": 0.0, "max": 1.0})
     written = []
 
-    def fill_up(path, state, write=searching.write_state):
-        if len(written) == 2:
+    def fill_up(path, state, write=evidence.write_state):
+        if len(written) == 5:
             raise OSError(errno.ENOSPC, "No space left on device")
         written.append(write(path, state))
 
-    with mock.patch.object(searching, "write_state", fill_up), pytest.raises(OSError, match="No space left"):
+    with mock.patch.object(evidence, "write_state", fill_up), pytest.raises(OSError, match="No space left"):
         search("full", space, trials=5)
     _, trials = search("full", space, trials=5)
     assert sorted(trial.number for trial in trials) == [0, 1, 2, 3, 4]
+
+
+def test_a_fit_that_ignores_its_deadline_is_cancelled_and_frees_its_worker(search):
+    class Hung(Work):
+        def run(self, report):
+            time.sleep(3600)
+            yield
+
+    ended = []
+    waiting = [Assignment(Hung(resources=Resources(), deadline=time.time() + 1), ended.append)]
+    supplier = SimpleNamespace(
+        next_assignment=lambda *_: waiting.pop() if waiting else None, neighbours=lambda: 0, tick=lambda: None
+    )
+    run_on_tune(Executor(supplier, Hardware(cpus=2), slots=2))
+    assert [report.state for report in ended] == ["out_of_time"]
+    ray.get(ray.remote(num_cpus=2)(lambda: None).remote(), timeout=60)

@@ -221,12 +221,10 @@ def test_padded_audio_fills_the_papers_windows_around_the_clip(seconds, frames):
     assert abs(features[0][:, 0].argmax() - frames / 2) <= 1
 
 
-def test_trials_share_a_gpu_and_cnns_are_costly_only_without_one():
+def test_trials_share_a_gpu():
     family, config = setup("resnest")
     cpu, gpu = Hardware(cpus=4), Hardware(cpus=4, gpus=1)
     assert family.resources(config, cpu).gpus == 0 < family.resources(config, gpu).gpus < 1
-    assert family.is_costly(config, cpu)
-    assert not family.is_costly(config, gpu)
 
 
 @pytest.mark.parametrize("name", ["transformer", "crnn", "resnet", "resnest"])

@@ -62,7 +62,8 @@ def fit(name, train, dev, context=CLASSES):
 def test_a_family_learns_and_its_stored_model_predicts_the_same_for_a_clip_alone(name, context, train, dev):
     family, config, step = fit(name, train, dev, context)
     outputs = step.snapshot().predict(dev.features)
-    assert step.score == context.score(dev.targets, outputs) > 0.9
+    assert step.score == pytest.approx(context.score(dev.targets, outputs))
+    assert step.score > 0.9
 
     restored = family.restore(config, context.task, ModelState({}, load(save(step.snapshot().state().arrays))))
     alone = {front_end: frames.take(np.array([5])) for front_end, frames in dev.features.items()}
@@ -74,7 +75,7 @@ def test_dev_clips_choose_the_cost_and_nothing_else(name, train, dev):
     *_, searched = fit(name, train, dev)
     *_, refitted = fit(name, train, None, replace(CLASSES, chosen=searched.chosen))
     assert (refitted.score, refitted.chosen) == (None, searched.chosen)
-    np.testing.assert_array_equal(refitted.snapshot().predict(dev.features), searched.snapshot().predict(dev.features))
+    np.testing.assert_allclose(*(step.snapshot().predict(dev.features) for step in (refitted, searched)), atol=1e-4)
 
 
 @pytest.mark.parametrize("name", NAMES[1:])

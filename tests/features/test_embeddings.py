@@ -197,14 +197,24 @@ def test_the_missing_extra_is_named(monkeypatch):
 
 def test_auto_takes_the_best_encoder_that_the_budget_allows(monkeypatch):
     monkeypatch.setattr("raysearch.devices.has_fast_bf16", lambda device: False)
+    monkeypatch.setattr("raysearch.devices._core_gflops", lambda: 120)
 
     def best(budget_s, gpus=0):
         return pretrained.affordable(Situation(Hardware(2, gpus), 7_000, 19_000, budget_s))[0].split("whisper-")[1]
 
     assert [best(seconds) for seconds in (300, 1_000, 1e6, None)] == ["tiny", "base", "small", "base"]
     assert best(1_000, gpus=1) == "large-v3-turbo"
-    with pytest.raises(RaysearchError, match="too much of a budget"):
-        best(60)
+    assert best(3) == "tiny"
+
+
+def test_a_larger_budget_is_offered_the_next_encoder_unless_one_was_named():
+    situation, suited = (
+        Situation(Hardware(2), 7_000, 19_000),
+        {"features": {"encoder": f"openai/whisper-tiny@{'0' * 40}"}},
+    )
+    assert pretrained.FAMILY.upgrade({}, suited, situation).what == "Whisper-base"
+    assert pretrained.FAMILY.upgrade(suited, suited, situation) is None
+    assert pretrained.FAMILY.upgrade({}, {"features": {"encoder": "openai/whisper-small"}}, situation) is None
 
 
 def test_the_family_searches_encoders_layers_and_pooling(saved):

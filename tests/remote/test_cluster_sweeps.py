@@ -1,4 +1,4 @@
-"""Remote sweeps against a head that is a folder: the real file server, without Ray. test_ray_up.py has the real thing."""
+"""Remote sweeps against a head that is a folder, with the real file server and no Ray. See also test_ray_up.py."""
 
 import json
 import shlex

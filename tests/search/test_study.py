@@ -1,62 +1,49 @@
-import math
-import statistics
-
+import optuna
 import pytest
 
 from raysearch.errors import RaysearchError
 from raysearch.records import TRIALS_FILE, TrialRecord
 from raysearch.search.journal import open_storage, read_trials
-from raysearch.search.policy import Policy
 from raysearch.search.study import Study
 from raysearch.spaces.space_files import parse_space
 
+COMPLETE = optuna.trial.TrialState.COMPLETE
 CONTINUOUS = {"quality": {"min": 0.0, "max": 1.0}}
 
 
 def study_of(folder, model=CONTINUOUS, name="toy", metric="uar", fold="main", seed=0, **more):
     folder.mkdir(exist_ok=True)
     space = parse_space(name, {"family": "tests.toy_family:FAMILY", "model": model, **more})
-    return Study(open_storage(folder), fold, space, metric, seed, dev_clips=90)
+    return Study(open_storage(folder), fold, space, metric, seed)
 
 
-def run(study, trials, score=lambda config: config["model"]["quality"], seconds=1.0):
+def run(study, trials, score=lambda config: config["model"]["quality"], state="complete"):
     for _ in range(trials):
         proposal = study.propose()
         where = {"space": study.space.name, "fold": study.fold, "number": proposal.number, "config": proposal.config}
-        times = {"started_at": proposal.number, "seconds": seconds}
-        study.finish(proposal, TrialRecord(state="complete", score=score(proposal.config), **where, **times))
+        times = {"started_at": proposal.number, "seconds": 1.0}
+        study.finish(proposal, TrialRecord(state=state, score=score(proposal.config), **where, **times))
     return [record.config["model"].get("quality") for record in study.records]
 
 
-@pytest.mark.parametrize(
-    ("dev_clips", "small_score", "large_score", "is_pruned"),
-    [
-        (90, 0.60, 0.62, True),
-        (90, 0.60, 0.66, False),
-        (2000, 0.60, 0.62, False),
-        (90, -5.0, -4.9, True),
-        (90, -5, -4.5, False),
-    ],
-)
-def test_four_times_the_work_passes_a_rung_only_with_a_lead_that_dev_can_show(
-    tmp_path, dev_clips, small_score, large_score, is_pruned
-):
-    sizes = {"model": {"layers": [1, 4]}, "try_first": [{"model": {"layers": 1}}]}
-    space = parse_space("sizes", {"family": "transformer", **sizes})
-    study = Study(open_storage(tmp_path), "main", space, "uar", 0, dev_clips)
-    small, large, rung = study.propose(), study.propose(), space.family.prune_after
-    assert not study.should_prune(small, rung, small_score)
-    assert study.should_prune(large, rung, large_score) == is_pruned
+def test_optuna_holds_the_scores_themselves_and_the_parameters_that_ran(tmp_path):
+    sizes = {"heads": [2, 5, 7], "width": [10, 14, 35], "layers": [1, 4]}
+    study = Study(open_storage(tmp_path), "main", parse_space("s", {"family": "transformer", "model": sizes}), "uar", 0)
+    run(study, 8, score=lambda config: 0.5)
+    told = optuna.load_study(study_name="main/s", storage=open_storage(tmp_path)).get_trials(states=[COMPLETE])
+    assert [trial.value for trial in told] == [0.5] * 8
+    ran = [{f"model.{key}": record.config["model"][key] for key in sizes} for record in study.records]
+    assert [trial.params for trial in told] == ran
 
 
-def test_the_sampler_turns_to_small_networks_where_size_gains_nothing(tmp_path):
-    sizes = {"model": {"layers": {"min": 1, "max": 12}, "dropout": {"min": 0.0, "max": 0.5}}}
-    study = Study(
-        open_storage(tmp_path), "main", parse_space("sizes", {"family": "transformer", **sizes}), "uar", 0, 90
-    )
-    run(study, 40, score=lambda config: 0.6 - config["model"]["dropout"] / 100)
-    assert statistics.median(record.config["model"]["layers"] for record in study.records[20:]) <= 3
-    assert study.importances()["model.dropout"] > 0.5
+@pytest.mark.parametrize(("state", "told"), [("lost", "FAIL"), ("out_of_time", "PRUNED")])
+def test_a_trial_that_was_lost_or_cut_runs_again_first_and_only_once(tmp_path, state, told):
+    first = study_of(tmp_path)
+    run(first, 2)
+    cut = run(first, 1, score=lambda config: None, state=state)[-1]
+    assert optuna.load_study(study_name="main/toy", storage=open_storage(tmp_path)).trials[-1].state.name == told
+    assert run(study_of(tmp_path), 1)[-1] == cut
+    assert run(study_of(tmp_path), 1)[-1] != cut
 
 
 def test_a_resumed_search_proposes_what_an_unbroken_one_does(tmp_path):
@@ -87,7 +74,7 @@ def test_a_small_space_is_tried_once_through_with_its_listed_configuration_first
 
 def test_a_constraint_wastes_no_trial(tmp_path):
     space = parse_space("heads", {"family": "transformer", "model": {"heads": [2, 5, 7], "width": [10, 14, 35]}})
-    study = Study(open_storage(tmp_path), "main", space, "uar", 0, dev_clips=90)
+    study = Study(open_storage(tmp_path), "main", space, "uar", 0)
     run(study, 6, score=lambda config: 0.5)
     pairs = {(record.config["model"]["heads"], record.config["model"]["width"]) for record in study.records}
     assert pairs == {(2, 10), (2, 14), (5, 10), (5, 35), (7, 14), (7, 35)}
@@ -107,27 +94,3 @@ def test_a_damaged_journal_is_named(tmp_path):
     (tmp_path / TRIALS_FILE).write_text("not json\n")
     with pytest.raises(RaysearchError, match=f"{TRIALS_FILE} is damaged"):
         read_trials(tmp_path)
-
-
-def test_under_a_budget_the_cheap_space_goes_first_and_time_flows_to_the_leader(tmp_path):
-    good, poor = (study_of(tmp_path / name, name=name) for name in ("good", "poor"))
-    policy = Policy(None, lambda study: 2 if study is good else 1, tries_every_space=False)
-    order = []
-    for _ in range(20):
-        order.append(policy.choose([good, poor], [good, poor], 1000, 2))
-        run(order[-1], 1, score=lambda config: (0.8 if order[-1] is good else 0.4) + config["model"]["quality"] / 100)
-    assert order[:2] == [poor, good]
-    assert len(good.records) > 3 * len(poor.records)
-
-
-def test_a_space_too_slow_for_the_time_left_runs_only_if_it_was_asked_for(tmp_path):
-    studies = [study_of(tmp_path)]
-    assert Policy(None, lambda study: 100, tries_every_space=False).choose(studies, studies, 60, 2) is None
-    assert Policy(None, lambda study: 100, tries_every_space=True).choose(studies, studies, 60, 2) is studies[0]
-
-
-def test_trials_count_for_each_space(tmp_path):
-    studies = [study_of(tmp_path / name, name=name) for name in "ab"]
-    while study := Policy(3, lambda study: 1, True).choose(studies, studies, math.inf, 2):
-        run(study, 1)
-    assert [len(study.records) for study in studies] == [3, 3]

@@ -140,7 +140,7 @@ def test_a_file_that_changed_since_it_was_probed_is_an_error(ray, clips, cache, 
 
 
 def test_on_a_cluster_audio_and_shards_travel_through_the_driver(ray, clips, cache, tmp_path):
-    with mock.patch("raysearch.shards.pipeline._is_embedded", return_value=False):
+    with mock.patch("raysearch.shards.pipeline.is_embedded", return_value=False):
         prepare(clips, [MEL], cache)
         assert_cached(clips, MEL, cache)
         (tmp_path / "0.wav").unlink()

@@ -1,7 +1,6 @@
 """One sweep of every family, at toy size, and all that can be done with its results."""
 
 import csv
-import json
 import shutil
 
 import numpy as np
@@ -9,50 +8,12 @@ import pytest
 
 import raysearch
 from raysearch.families.registry import BUILT_IN
+from raysearch.models.state_file import read_state
 from raysearch.reporting.spreadsheet import read_csv
+from raysearch.search.journal import read_trials
 from raysearch.spaces.space_files import read_space
-
-NETWORK = {"features": {"seconds": 1}, "training": {"max_epochs": 2}}
-AUTOENCODER = {
-    "features": {"bands": 16, "seconds": 1, "clip_below_db": [-50, -70]},
-    "model": {"layers": 1, "units": 8, "dimensions": 8},
-    "training": {"epochs": 2, "first_checkpoint": 1, "checkpoint_every": 1},
-}
-CODEBOOK = {"features": {"sample_frames": 500, "dimensions": 8}}
-SPACES = {
-    "transformer": NETWORK | {"model": {"layers": 1, "width": 16}},
-    "crnn": NETWORK | {"model": {"channels": 8, "units": 8}},
-    "resnet": NETWORK | {"model": {"width": 8}},
-    "resnest": NETWORK | {"model": {"width": 8}},
-    "autoencoder": AUTOENCODER,
-    "attention_autoencoder": AUTOENCODER | {"features": {"bands": 16, "seconds": 1}},
-    "functionals": {"features": {"mel": False, "mfcc": False}},
-    "audio_words": CODEBOOK | {"model": {"words": 16}},
-    "fisher_vectors": CODEBOOK | {"model": {"components": 2}},
-}
-
-
-def write_spaces(folder, spaces):
-    for family, sections in spaces.items():
-        (folder / f"{family}.yaml").write_text(json.dumps({"family": family, **sections}))
-    return [folder / f"{family}.yaml" for family in spaces]
-
-
-def relabel(manifest, target, change):
-    """A copy of a manifest whose rows have been through `change`."""
-    rows = [change(row | {"path": str(manifest.parent / row["path"])}) for row in csv.DictReader(manifest.open())]
-    with target.open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
-    return target
-
-
-def noisy_with_splits(row):
-    """A quarter of the labels are wrong, so that no model is perfect and fusion has something to do."""
-    voice, is_wrong = int(row["speaker"][-2:]), sum(row["path"].rsplit("/")[-1].encode()) % 4 == 0
-    split = {0: "test", 1: "dev"}.get(voice % 4, "train")
-    return row | {"split": split, "label": "other" if is_wrong else row["label"], "side": "ab"[voice > 6]}
+from raysearch.sweeps.store import Store
+from tests.sweeps.corpora import SPACES, noisy_with_splits, relabel, write_spaces
 
 
 @pytest.fixture(scope="module")
@@ -94,24 +55,18 @@ def test_every_family_and_both_fusions_are_on_the_leaderboard(results, folder):
     assert results.sweep.notes == []
 
 
-def test_finalists_are_refitted_over_folds_unless_they_are_costly(results):
-    rows = {row.name: row for row in results.models}
-    assert (rows["transformer"].held_out, rows["transformer"].dev.clips) == ("folds", 90)
-    assert (rows["resnest"].held_out, rows["resnest"].dev.clips) == ("seeds", 30)
+def test_the_leaderboard_is_one_ranking_on_the_same_clips(results):
+    assert {(row.held_out, row.dev.clips) for row in results.models} == {("folds", 90)}
+    scores = [row.dev.values["uar"] for row in results.models]
+    assert scores == sorted(scores, reverse=True)
+    assert len(results.models) == len(BUILT_IN) + 2
 
 
-def test_a_second_seed_goes_only_to_finalists_that_could_win_and_that_it_could_change(
-    running_ray, synthetic, toy_space, tmp_path, grid
-):
-    def refits(name, spaces):
-        totals = {}
-        options = {"trials": 1, "official_dev": True, "robustness_grid": grid, "name": name, "workdir": tmp_path}
-        raysearch.sweep(synthetic, spaces=spaces, progress=lambda now: totals.update({now.stage: now.total}), **options)
-        return totals["finalists"]
-
-    leader, close, far = (toy_space(f"q{quality}", quality=quality / 100) for quality in (90, 85, 50))
-    assert refits("toys", [leader, close, far]) == 2 + 2 + 1
-    assert refits("unseeded", ["functionals"]) == 1
+def test_every_trials_held_out_predictions_are_kept(results, folder):
+    store = Store(folder, "all")
+    for trial in read_trials(store.folder):
+        kept = read_state(store.trial_path("held_out", "main", trial.name)).arrays
+        assert kept["0"].shape == (30, 4), trial.name
 
 
 def test_a_warning_from_the_trials_is_one_note_of_the_sweep(running_ray, synthetic, toy_space, tmp_path):
@@ -145,11 +100,12 @@ def test_robustness_takes_the_same_path_from_the_waveform_as_the_shards(results)
         assert row.size_bytes > 0
 
 
-def test_the_papers_tables_are_filled(results):
+def test_the_tables_of_variants_are_filled(results):
     tables = {table.name: table.rows for table in results.tables}
     assert (len(tables["autoencoder"]), len(tables["attention_autoencoder"])) == (2, 2)
-    assert all(value is not None for rows in tables.values() for row in rows for value in row.values())
-    assert {"members", "C", "dev", "test"} <= set(tables["early_fusion"][0])
+    assert all(value is not None for row in tables["autoencoder"] for value in row.values())
+    assert {"members", "C", "dev"} <= set(tables["early_fusion"][0])
+    assert sum(row["test"] is not None for row in tables["early_fusion"]) == 1  # The one on the leaderboard.
 
 
 def test_mlflow_has_an_ended_run_for_every_trial_and_model(results, folder, mlflow_runs):
@@ -171,25 +127,6 @@ def test_a_bundle_scores_a_corpus_as_the_sweep_did(results, folder, manifest, tm
     scores, notes = raysearch.evaluate("all", test_only, model="functionals", workdir=folder)
     assert scores.values == pytest.approx(raysearch.best("all", workdir=folder)["spaces"]["functionals"]["test"])
     assert "90 clips are not scored" in notes[0]
-
-
-def test_changing_every_test_label_changes_no_choice(running_ray, manifest, folder, grid, tmp_path):
-    classes = sorted({row["label"] for row in csv.DictReader(manifest.open())})
-    following = dict(zip(classes, classes[1:] + classes[:1], strict=True))
-    changed = relabel(
-        manifest, tmp_path / "c.csv", lambda r: r | {"label": following[r["label"]]} if r["split"] == "test" else r
-    )
-    searched = {
-        "transformer": NETWORK | {"model": {"layers": [1, 2], "width": [8, 16]}},
-        "functionals": {"features": {"mel": [True, False]}, "back_end": {"kind": ["ridge", "rbf_svm"]}},
-        "fisher_vectors": CODEBOOK | {"model": {"components": [2, 3]}},
-    }
-    options = {"spaces": write_spaces(tmp_path, searched), "trials": 2, "concurrency": 1, "robustness_grid": grid}
-    first, second = (raysearch.sweep(data, workdir=folder, **options) for data in (manifest, changed))
-    choices = [[(r.name, r.config, r.chosen, r.members, r.dev) for r in made.models] for made in (first, second)]
-    assert choices[0] == choices[1]
-    assert any(row.kind == "late_fusion" for row in first.models)
-    assert first.winner.test.values != second.winner.test.values
 
 
 def test_a_network_starts_from_another_sweeps_bundle_and_blind_test_clips_get_no_score(

@@ -1,10 +1,7 @@
-import math
-
 import pytest
 
-from raysearch.budget.clock import Clock
 from raysearch.errors import RaysearchError
-from raysearch.robustness.grid import DEFAULT_GRID, Grid
+from raysearch.robust.grid import DEFAULT_GRID, Grid
 from raysearch.sweeps.inputs import read_spaces
 from raysearch.sweeps.request import SweepRequest
 
@@ -41,14 +38,6 @@ def test_a_space_can_be_skipped_but_not_misspelt():
     assert [space.name for space in read_spaces(["resnet", "functionals"], ["resnet"])] == ["functionals"]
     with pytest.raises(RaysearchError, match="Did you mean 'functionals'"):
         read_spaces(["functionals"], ["functional"])
-
-
-def test_the_stages_of_a_budget_end_in_order_and_earlier_runs_count():
-    clock = Clock(600, spent_before_s=100, started_at=1000)
-    assert (
-        1000 < clock.search_deadline(1e9) < clock.search_deadline(10) < clock.selection_deadline() < clock.end == 1500
-    )
-    assert Clock(None).search_deadline(10) == Clock(None).selection_deadline() == math.inf
 
 
 def test_the_papers_conditions_come_first_with_five_repeats():

@@ -14,6 +14,7 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 from raysearch.search.journal import read_trials
+from raysearch.tracking import connection
 
 
 def wait_until(condition, process):
@@ -58,7 +59,10 @@ def test_a_sweep_killed_at_each_stage_resumes_and_extends(command, synthetic, to
     assert stop_at("search", 2, refuse_a_second_driver_and_stop) == 130
     assert stop_at("search", len(finished) + 2, lambda process: process.kill()) == -9
     assert "interrupted" in command("status", "s", *where).stdout
-    assert stop_at("finalists", 14, lambda process: process.send_signal(signal.SIGINT)) == 130
+    leader = json.loads(command("best", "s", "--json", *where).stdout)["winner"]
+    assert (leader["dev"]["uar"] > 0.5, leader["test"]) == (True, {})
+    assert len(command("predict", "s", synthetic, *where).stdout.splitlines()) == 121
+    assert stop_at("test", 14, lambda process: process.send_signal(signal.SIGINT)) == 130
     assert stop_at("report", 14, lambda process: process.kill()) == -9
 
     done = command(*sweep, "--trials", 16)
@@ -120,21 +124,16 @@ def test_a_sweep_goes_on_while_mlflow_is_down_and_mlflow_catches_up(
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
     (tmp_path / "server").mkdir()
-    serve = "import sys; from mlflow.server import app; app.run('127.0.0.1', int(sys.argv[1]))"
-    stores = {
-        "_MLFLOW_SERVER_FILE_STORE": f"sqlite:///{tmp_path}/server/mlflow.db",
-        "_MLFLOW_SERVER_ARTIFACT_ROOT": f"{tmp_path}/server/artifacts",
-        "MLFLOW_DISABLE_TELEMETRY": "true",
-    }
-    server_environment = os.environ | stores
+    serve = [sys.executable, "-m", "mlflow", "server", "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
+    serve += ["--backend-store-uri", f"sqlite:///{tmp_path}/server/mlflow.db"]
+    serve += ["--default-artifact-root", f"{tmp_path}/server/artifacts", "--gunicorn-opts", "--graceful-timeout 1"]
+    server_environment = os.environ | connection.quiet_settings() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
     space = toy_space(quality={"min": 0.0, "max": 1.0}, sleep_s=1.0)
     search = ("--space", space, "--trials", 10, "--concurrency", 1, "--search-only")
     sweep = command("sweep", synthetic, *search, "--name", "s", "--workdir", tmp_path, wait=False)
     wait_until(lambda: len(read_trials(tmp_path / "sweeps" / "s")) >= 2, sweep)
-    server = subprocess.Popen(
-        [sys.executable, "-c", serve, str(port)], env=server_environment, stderr=subprocess.DEVNULL
-    )
+    server = subprocess.Popen(serve, env=server_environment, stderr=subprocess.DEVNULL)
     try:
         printed, _ = sweep.communicate()
         if "is not up to date" in printed:  # On a slow machine the search can end before the server is up.
@@ -143,5 +142,5 @@ def test_a_sweep_goes_on_while_mlflow_is_down_and_mlflow_catches_up(
         runs = mlflow_runs(tmp_path, "s")
         assert len({run.info.run_name for run in runs}) == len(runs) == 10 + 2
     finally:
-        server.kill()
+        server.terminate()
         server.wait()

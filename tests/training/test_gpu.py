@@ -12,9 +12,9 @@ from raysearch.networks.crnn import Crnn
 from raysearch.networks.encoder import SupervisedNetwork
 from raysearch.networks.residual import resnest
 from raysearch.networks.transformer import Transformer
-from raysearch.training.adam import Adam
 from raysearch.training.augment import Augmentation
 from raysearch.training.batches import GPU_BUCKETS
+from raysearch.training.optimiser import adamw
 from raysearch.training.reconstruction import Framing, Reconstruction
 from raysearch.training.scoring import Scorer
 from raysearch.training.stepper import Stepper
@@ -102,7 +102,7 @@ def test_a_captured_autoencoder_learns_what_it_does_on_the_cpu(frames, cell, att
 
 def test_a_failed_capture_warns_and_training_goes_on_eagerly():
     weight = torch.ones(1, device="cuda", requires_grad=True)
-    stepper = Stepper(lambda: weight.sum() * (1 + 0 * torch.rand(1, device="cuda").item()), Adam([weight], 0.1))
+    stepper = Stepper(lambda: weight.sum() * (1 + 0 * torch.rand(1, device="cuda").item()), adamw([weight], 0.1))
     stepper.step()
     with pytest.warns(UserWarning, match="going on eagerly"):
         stepper.step()

@@ -18,8 +18,8 @@ from raysearch.families.base import Hardware
 from raysearch.features.front_end import FrontEnd
 from raysearch.models.composite import Composite, front_ends, singles
 from raysearch.records import MAIN_FOLD, ModelResult, Results, RobustnessRow
-from raysearch.robustness.grid import CLEAN, Condition, Grid
-from raysearch.robustness.stress import Subject, read_waveforms, stress
+from raysearch.robust.grid import CLEAN, Condition, Grid
+from raysearch.robust.stress import Subject, read_waveforms, stress
 
 _PROFILED_CLIPS = 8
 _LEAST_SUBSAMPLE = 30
@@ -43,7 +43,6 @@ class Robustness:
     results: Results
 
     def run(self, grid: Grid, other_corpora: Mapping[str, Corpus], deadline: float = math.inf) -> None:
-        self.pool.progress.stage("robustness")
         self._profile()
         labelled = ~np.isnan(self.corpus.targets)
         tested = {fold: p.test[labelled[p.test]] for fold, p in self.partitions.items() if labelled[p.test].any()}
@@ -81,7 +80,7 @@ class Robustness:
         for row in self.results.models:
             model = models[row.name]
             row.latency_ms = 1000 * self._profiled_seconds([model])
-            if (weights := attention.get(model.name)) is not None and row.kind == "space":
+            if (weights := attention.get(singles([model])[0].name)) is not None and row.kind == "space":
                 row.attention = np.round(weights.astype(np.float64), 5).tolist()
 
     def _profiled_seconds(self, models: Sequence[Composite]) -> float:

@@ -18,8 +18,8 @@ from raysearch.execution.tasks import Call, Pool
 from raysearch.families.base import Hardware, Resources
 from raysearch.models.composite import Composite, front_ends
 from raysearch.models.predictor import in_batches
-from raysearch.robustness.grid import Condition
-from raysearch.search.study import seed_of
+from raysearch.robust.grid import Condition
+from raysearch.seeds import seed_of
 
 _CHUNK_AUDIO_S = 250.0
 

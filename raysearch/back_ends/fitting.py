@@ -1,0 +1,160 @@
+"""Fits back ends: every C and every fold from one scaler and one Gram matrix."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from raysearch.back_ends.back_end import BackEnd, BackEndSettings, Vectors, blocks, rbf, scaled
+from raysearch.back_ends.margins import Dual, Goal, Primal, Problem, Solution, fit_intervals
+from raysearch.corpus.corpus import Indices
+from raysearch.corpus.task import Outputs, Targets, Task
+
+EXACT_KERNEL_CLIPS = 8_000
+"""Past this, an RBF machine is built on `LANDMARKS` of the clips (Nyström), so memory grows linearly."""
+LANDMARKS = 3_000
+
+# A dimension that hardly varied in training must not decide a prediction alone.
+_MOST_DEVIATIONS = 5.0
+_LOGIT_SPREAD = 2.0
+_ABSENT_LOGIT = -30.0
+
+
+@dataclass(frozen=True)
+class Validated:
+    back_end: BackEnd
+    """With the best C, fitted without the first fold."""
+    score: float
+    choices: list[Outputs]
+    """For each C that was tried, the held-out outputs, fold after fold."""
+
+
+def fit_back_end(settings: BackEndSettings, task: Task, vectors: Vectors, targets: Targets, cost: float) -> BackEnd:
+    space = _Geometry(settings, vectors, np.arange(len(vectors)))
+    return space.back_end(cost, _Path(space, task, targets, np.zeros(0, np.int64)).solve(cost))
+
+
+def cross_validate(
+    settings: BackEndSettings,
+    task: Task,
+    vectors: Vectors,
+    targets: Targets,
+    folds: Sequence[Indices],
+    score: Callable[[Targets, Outputs], float],
+    is_late: Callable[[], bool] = lambda: False,
+) -> Validated:
+    """Holds out each fold of rows in turn, for each C from the smallest until `is_late`. A tie goes to the smaller."""
+    space = _Geometry(settings, vectors, np.setdiff1d(np.arange(len(vectors)), folds[0]))
+    paths = [_Path(space, task, targets, fold) for fold in folds]
+    firsts, choices = [], []
+    for cost in settings.costs:
+        solutions = [path.solve(cost) for path in paths]
+        firsts.append(solutions[0])
+        held_out = [solution.fitted[fold] for solution, fold in zip(solutions, folds, strict=True)]
+        choices.append(np.concatenate(held_out, dtype=np.float32))
+        if is_late():
+            break
+    scores = [score(targets[np.concatenate(folds)], outputs) for outputs in choices]
+    best = int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))
+    return Validated(space.back_end(settings.costs[best], firsts[best]), scores[best], choices)
+
+
+class _Geometry:
+    """All that a back end takes from the vectors alone, learnt from the rows `train`.
+
+    No label shapes it, so every fold may share it.
+    """
+
+    def __init__(self, settings: BackEndSettings, vectors: Vectors, train: Indices) -> None:
+        self.settings = settings
+        self._scaler = _scaler(settings, vectors[train])
+        self._scaled = points = scaled(vectors, *self._scaler)
+        clips, dimensions = points.shape
+        self._kernel: Vectors | None = None
+        self._landmarks, self._whitening = points[:0], None
+        if settings.is_rbf and clips <= EXACT_KERNEL_CLIPS:
+            self._kernel = rbf(points, points, settings.gamma)
+        elif not settings.is_rbf and clips <= dimensions:
+            self._kernel = points @ points.T
+        else:
+            if settings.is_rbf:
+                self._landmarks = points[
+                    np.random.default_rng(0).choice(train, min(LANDMARKS, len(train)), replace=False)
+                ]
+                spectrum, basis = np.linalg.eigh(rbf(self._landmarks, self._landmarks, settings.gamma))
+                kept = spectrum > 1e-6 * spectrum[-1]
+                self._whitening = basis[:, kept] / np.sqrt(spectrum[kept])
+                parts = [rbf(block, self._landmarks, settings.gamma) @ self._whitening for block in blocks(points)]
+                self._scaled = np.concatenate(parts)
+            self._centre = self._scaled.mean(axis=0)
+            self._scaled -= self._centre
+
+    def problem(self) -> Problem:
+        return Primal(self._scaled) if self._kernel is None else Dual(self._kernel)
+
+    def back_end(self, cost: float, solution: Solution) -> BackEnd:
+        weights, bias = solution.coefficients.astype(np.float32), solution.bias.astype(np.float32)
+        support = self._landmarks
+        if self._kernel is None:
+            bias = bias - self._centre @ weights
+            weights = weights if self._whitening is None else self._whitening @ weights
+        elif self.settings.is_rbf:
+            # An empty support would mean a linear machine.
+            used = np.flatnonzero(weights.any(axis=1)) if weights.any() else [0]
+            support, weights = self._scaled[used], weights[used]
+        else:
+            weights = self._scaled.T @ weights
+        mean, deviation, limit = self._scaler
+        return BackEnd(cost, self.settings.gamma, limit, mean, deviation, support, weights, bias)
+
+
+class _Path:
+    """The machines of one fold, for rising costs. Each starts from the one before."""
+
+    def __init__(self, space: _Geometry, task: Task, targets: Targets, held_out: Indices) -> None:
+        self._problem, self._task = space.problem(), task
+        self._train = np.setdiff1d(np.arange(len(targets)), held_out)
+        self._targets = targets[self._train]
+        self._goal = self._goal_of(space.settings, len(targets))
+        self._last: Solution | None = None
+
+    def solve(self, cost: float) -> Solution:
+        """In the labels' units, or as logits of one size whatever C was."""
+        self._last = fit_intervals(self._problem, cost, self._goal, self._last)
+        if self._task.is_regression:
+            mixing, offset = np.array([[self._targets.std()]]), np.array([self._targets.mean()])
+        else:
+            present = np.unique(self._targets).astype(np.int64)
+            gain = _LOGIT_SPREAD / max(float(self._last.fitted[self._train].std()), 1e-3)
+            mixing, offset = np.zeros((len(present), self._task.outputs)), np.full(self._task.outputs, _ABSENT_LOGIT)
+            mixing[:, present], offset[present] = gain * (np.eye(len(present)) - 1 / len(present)), 0
+        coefficients, bias, fitted = (part @ mixing for part in self._last)
+        return Solution(coefficients, bias + offset, fitted + offset)
+
+    def _goal_of(self, settings: BackEndSettings, clips: int) -> Goal:
+        targets, weights = self._targets, np.zeros(clips)
+        weights[self._train] = 1
+        if self._task.is_regression:
+            values = np.zeros((clips, 1))
+            values[self._train, 0] = (targets - targets.mean()) / (targets.std() or 1.0)
+            lowest, highest = values - settings.epsilon, values + settings.epsilon
+        else:
+            _, classes, counts = np.unique(targets, return_inverse=True, return_counts=True)
+            values = -np.ones((clips, len(counts)))
+            values[self._train, classes] = 1
+            lowest, highest = np.where(values > 0, values, -np.inf), np.where(values < 0, values, np.inf)
+            if settings.class_weight == "balanced":
+                weights[self._train] = counts.mean() / counts[classes]
+        is_ridge = settings.kind.endswith("ridge")
+        return Goal(values, values if is_ridge else lowest, values if is_ridge else highest, weights)
+
+
+def _scaler(settings: BackEndSettings, vectors: Vectors) -> tuple[Vectors, Vectors, float]:
+    mean = vectors.mean(axis=0, dtype=np.float64)
+    variance = np.sum([np.square(block - mean).sum(axis=0) for block in blocks(vectors)], axis=0) / len(vectors)
+    if not np.isfinite(variance).all():
+        raise FloatingPointError("The back end's input is not finite.")
+    varies = variance > 1e-12 * np.square(mean) + 1e-30
+    is_standard = settings.scaling == "standard"
+    deviation = np.where(varies, np.sqrt(variance if is_standard else variance.mean()), np.inf)
+    return mean.astype(np.float32), deviation.astype(np.float32), _MOST_DEVIATIONS if is_standard else np.inf

@@ -1,1 +1,0 @@
-"""Conditions, and scoring under them."""

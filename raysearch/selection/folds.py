@@ -1,0 +1,107 @@
+"""The held-out clips of one contest, and how a choice is kept from flattering itself on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from raysearch.corpus.corpus import Indices
+from raysearch.corpus.task import Outputs, Targets, Task
+from raysearch.evaluation.baseline import guess
+from raysearch.evaluation.metrics import Floats, measure_weighted, scorer, sign
+
+_BLOCKS_A_FOLD = 3
+_BLOCKS_OF_DEV_ALONE = 5
+
+
+class Block(NamedTuple):
+    """A few speakers of one fold. They are scored by whatever the other blocks chose."""
+
+    fold: int
+    rows: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Rows run fold after fold, dev first. So outputs for the first few folds are outputs for the first rows.
+
+    Every score here is signed so that higher is better.
+    """
+
+    task: Task
+    metric: str
+    clips: Indices
+    """[rows]: positions in the corpus."""
+    targets: Targets
+    groups: NDArray[np.int64]
+    edges: tuple[int, ...]
+    """Fold k has the rows from `edges[k]` up to `edges[k + 1]`."""
+
+    @classmethod
+    def of(cls, task: Task, metric: str, targets: Targets, groups: NDArray[np.int64], held: Sequence[Indices]) -> Self:
+        """`targets` and `groups` are the corpus's. Only those of the `held` clips are kept."""
+        clips = np.concatenate(held)
+        return cls(task, metric, clips, targets[clips], groups[clips], (0, *np.cumsum([len(f) for f in held]).tolist()))
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    def rows(self, fold: int) -> slice:
+        return slice(self.edges[fold], self.edges[fold + 1])
+
+    def depth(self, outputs: Outputs) -> int:
+        """How many folds the outputs cover."""
+        return self.edges.index(len(outputs))
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        found = []
+        for fold in range(len(self)):
+            rows = np.arange(self.edges[fold], self.edges[fold + 1])
+            speakers = np.unique(self.groups[rows], return_inverse=True)[1]
+            if fold == 0 and not speakers.any():  # A trial may have run nothing else, so even one speaker is divided.
+                speakers = np.arange(len(rows))
+            parts = speakers % (_BLOCKS_A_FOLD if len(self) > 1 else _BLOCKS_OF_DEV_ALONE)
+            found += [Block(fold, rows[parts == part]) for part in np.unique(parts)]
+        return found
+
+    @cached_property
+    def without_each_block(self) -> Floats:
+        """[blocks + 1, rows]: 0 for the block's own rows and 1 for the others. The last leaves out nothing."""
+        weights = np.ones((len(self.blocks) + 1, len(self.clips)))
+        for at, block in enumerate(self.blocks):
+            weights[at, block.rows] = 0
+        return weights
+
+    def score(self, outputs: Outputs) -> float:
+        return scorer(self.metric, self.task)(self.targets[: len(outputs)], outputs)
+
+    def scores_without_each_block(self, outputs: Outputs) -> Floats:
+        """[blocks + 1]"""
+        targets, weights = self.targets[: len(outputs)], self.without_each_block[:, : len(outputs)]
+        scores = sign(self.metric) * measure_weighted(self.metric, self.task, targets, outputs, weights)
+        return np.nan_to_num(scores, nan=-np.inf)
+
+    def guessing(self, depth: int) -> float:
+        return self._guessing[depth - 1]
+
+    def cross_fitted(self, choices: Sequence[Outputs]) -> Outputs:
+        """The outputs of "take the best of these", with each block's from the one that the other blocks prefer."""
+        picks = np.argmax([self.scores_without_each_block(outputs) for outputs in choices], axis=0)
+        best = choices[picks[-1]]
+        outputs = best.copy()
+        for block, pick in zip(self.blocks, picks, strict=False):
+            if block.fold < self.depth(best) and pick != picks[-1]:
+                other = choices[pick]
+                if self.task.is_regression:  # A correlation would suffer from blocks on different scales.
+                    other = (other - other.mean()) * best.std() / (other.std() or 1) + best.mean()
+                outputs[block.rows] = other[block.rows]
+        return outputs
+
+    @cached_property
+    def _guessing(self) -> list[float]:
+        guesses = [(end, *guess(self.metric, self.task, self.targets[:end])) for end in self.edges[1:]]
+        return [scorer(metric, self.task)(self.targets[:end], constant) for end, metric, constant in guesses]

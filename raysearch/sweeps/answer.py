@@ -1,0 +1,59 @@
+"""Replaces a sweep's results and the files that they name, so that the two agree at every instant.
+
+The files are written into a folder of their own, and one rename of `results.json` then makes them the answer.
+"""
+
+import secrets
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from raysearch.files import file_name, link_or_copy, write_atomically
+from raysearch.models.bundle import write_bundle
+from raysearch.models.composite import Composite
+from raysearch.records import MAIN_FOLD, Results
+from raysearch.reporting.tables import PLOTS_FOLDER, REPORT_FILE, as_yaml
+from raysearch.sweeps.store import Store
+
+_ANSWERS = "answers"
+_SETTLED = ("bundles", "predictions", "folds/*/bundles", PLOTS_FOLDER)
+
+
+def bundle_path(fold: str, name: str) -> Path:
+    """Relative to the sweep's folder, once it has finished."""
+    return (Path() if fold == MAIN_FOLD else Path("folds", fold)) / "bundles" / file_name(name)
+
+
+def save_answer(
+    store: Store, results: Results, models: Mapping[str, Mapping[str, Composite]], texts: Mapping[str, str]
+) -> None:
+    """`models` are by outer fold and row, and `texts` by path. The results give the paths of a finished sweep."""
+    own = Path(_ANSWERS, secrets.token_hex(4))
+    draft = store.folder / own
+    for fold, of_fold in models.items():
+        for name, model in of_fold.items():
+            write_bundle(draft / bundle_path(fold, name), results.sweep.task, model, self_contained=fold == MAIN_FOLD)
+    for path, text in texts.items():
+        write_atomically(draft / path, text)
+    for row in results.models:
+        if row.bundle:
+            row.size_bytes = sum(file.stat().st_size for file in (draft / row.bundle).rglob("*") if file.is_file())
+    moved = [
+        row.model_copy(
+            update={key: (own / path).as_posix() for key in ("bundle", "predictions") if (path := getattr(row, key))}
+        )
+        for row in results.models
+    ]
+    store.save(results.model_copy(update={"models": moved}))
+
+    (store.folder / REPORT_FILE).unlink(missing_ok=True)
+    for outdated in {path for pattern in (*_SETTLED, f"{_ANSWERS}/*") for path in store.folder.glob(pattern)} - {draft}:
+        shutil.rmtree(outdated, ignore_errors=True)
+    for row in results.models:
+        if row.kind == "space" and row.config:
+            write_atomically(store.folder / "best" / f"{file_name(row.name)}.yaml", as_yaml(row.config))
+    if results.is_finished:  # Scripts expect `bundles/ROW`. The same files take that name before they lose the other.
+        if draft.exists():
+            shutil.copytree(draft, store.folder, copy_function=link_or_copy, dirs_exist_ok=True)
+        store.save(results)
+        shutil.rmtree(draft.parent, ignore_errors=True)

@@ -1,0 +1,67 @@
+"""The features of a sweep's spaces, each made when the budget asks for it."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+
+from raysearch.budget.costs import WORKERS_START_S
+from raysearch.budget.spends import Extraction
+from raysearch.features.front_end import FrontEnd
+from raysearch.shards.cache import lacking
+from raysearch.shards.plan import extraction_seconds
+from raysearch.shards.prepare import prepare
+from raysearch.sweeps.sweep import Sweep
+
+_TIMED_FOR_S = 10.0
+
+
+class _TooSlowError(Exception):
+    """Its argument is the seconds that the rest would take."""
+
+
+class Extractions:
+    def __init__(self, sweep: Sweep) -> None:
+        self._sweep, self._clips = sweep, sweep.inputs.all_clips
+        self._front_ends = {name: space.front_ends() for name, space in sweep.spaces.items()}
+        wanted = [front_end for of_space in self._front_ends.values() for front_end in of_space]
+        seconds = {clip.digest: clip.seconds for clip in self._clips}
+        self._lacking_audio_s = {
+            front_end: sum(seconds[digest] for digest in digests)
+            for front_end, digests in lacking(self._clips, wanted, sweep.store.cache).items()
+            if digests
+        }
+
+    def seconds(self, spaces: Sequence[str]) -> float:
+        """For all that the spaces lack, with the workers' new start; 0 if they lack nothing."""
+        audio_s = {f: self._lacking_audio_s[f] for f in self._of(spaces) if f in self._lacking_audio_s}
+        is_timed = self._sweep.clock.budget_s is not None
+        return WORKERS_START_S + extraction_seconds(audio_s, self._sweep.hardware, is_timed) if audio_s else 0.0
+
+    def run(self, extraction: Extraction) -> float | None:
+        """None once done. If its pace shows that it would miss its deadline, the seconds that the rest would take."""
+        first: list[tuple[float, int]] = []
+
+        def watch(done: int, total: int) -> None:
+            self._sweep.progress.advance(done, total)
+            now = time.time()
+            if done and not first:  # The first batch pays for loading.
+                first.append((now, done))
+            elif first and now - first[0][0] >= _TIMED_FOR_S and done < total:
+                rest_s = (now - first[0][0]) / (done - first[0][1]) * (total - done)
+                if now + rest_s > extraction.deadline:
+                    raise _TooSlowError(rest_s)
+
+        try:
+            self.make(self._of(extraction.spaces), watch)
+        except _TooSlowError as error:
+            return float(error.args[0])
+        return None
+
+    def make(self, front_ends: Iterable[FrontEnd], watch: Callable[[int, int], None] | None = None) -> None:
+        sweep, front_ends = self._sweep, list(front_ends)
+        sweep.progress.stage("shards")
+        prepare(self._clips, front_ends, sweep.store.cache, watch or sweep.progress.advance, sweep.hardware.gpus)
+        for front_end in front_ends:
+            self._lacking_audio_s.pop(front_end, None)
+
+    def _of(self, spaces: Sequence[str]) -> list[FrontEnd]:
+        return list(dict.fromkeys(front_end for space in spaces for front_end in self._front_ends[space]))

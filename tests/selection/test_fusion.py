@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from raysearch.corpus.task import Task
+from raysearch.models.ensemble import combine
+from raysearch.selection.contest import Contest
+from raysearch.selection.fusion import MOST_MEMBERS, select_greedily
+from tests.simulation import TASK, make_folds, outputs_of, true_score
+
+
+def contest_of(skill, seed, spaces=8, trials=3):
+    contest, random = Contest(make_folds(120)), np.random.default_rng(seed)
+    for space in range(spaces):
+        for number in range(trials):
+            contest.enter(str(space), f"{space}#{number}", outputs_of(contest.folds, skill, random))
+    return contest
+
+
+def late_fusion(contest):
+    return next(row for row in contest.ranking() if row.kind == "late_fusion")
+
+
+def test_greedy_selection_finds_the_inverse_variance_weights_and_drops_a_useless_member():
+    random = np.random.default_rng(0)
+    errors = np.stack([random.normal(0, spread, 5000) for spread in (1, 2, 30)]).astype(np.float32)
+    np.testing.assert_allclose(select_greedily(Task("regression"), errors, np.ones(5000)), [0.8, 0.2, 0], atol=0.051)
+
+
+def test_a_fusion_of_noise_looks_good_on_the_clips_that_chose_it_but_is_scored_as_guessing():
+    fitted, scored = [], []
+    for seed in range(20):
+        contest = contest_of(0.0, seed)
+        row = late_fusion(contest)
+        members = np.stack([member.outputs for member in row.members])
+        fitted.append(contest.folds.score(combine(TASK, members, np.array(list(row.members.values())))))
+        scored.append(row.score)
+    assert np.mean(fitted) > 0.4
+    assert np.mean(scored) == pytest.approx(1 / 3, abs=0.03)
+
+
+def test_a_fusion_of_one_spaces_trials_wins_where_their_errors_differ():
+    contest = contest_of(1.0, 0, spaces=1, trials=12)
+    winner = contest.ranking()[0]
+    assert (winner.kind, 1 < len(winner.members) <= MOST_MEMBERS) == ("late_fusion", True)
+    assert winner.score > true_score(1.0) + 0.1
+
+
+def test_the_best_of_many_early_fusions_gains_nothing_by_luck():
+    scores = []
+    for seed in range(30):
+        contest, random = contest_of(1.0, seed, spaces=2, trials=1), np.random.default_rng([seed, 1])
+        for number in range(20):
+            contest.enter_early_fusion(f"early-{number}", ["0#0", "1#0"], outputs_of(contest.folds, 1.0, random))
+        scores += [row.score for row in contest.ranking() if row.kind == "early_fusion"]
+    assert (len(scores), np.mean(scores)) == (30, pytest.approx(true_score(1.0), abs=0.025))
