@@ -7,8 +7,8 @@ import numpy as np
 
 from raysearch.corpus.task import Task
 from raysearch.evaluation.assess import assess
-from raysearch.evaluation.compare import verdicts
 from raysearch.evaluation.metrics import default_metric, measure_all
+from raysearch.evaluation.verdicts import verdicts
 from raysearch.records import ModelResult, Results, RobustnessRow, SweepRecord, Table, TrialRecord
 from raysearch.reporting.spreadsheet import write_csv
 

@@ -6,11 +6,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from raysearch.families.autoencoder_fit import AutoencoderFamily
-from raysearch.families.autoencoder_settings import AutoencoderSettings, NetworkSettings
+from raysearch.families.autoencoder_settings import AutoencoderSettings, ShapeSettings
 from raysearch.networks.autoencoders import AttentionAutoencoder
 
 
-class AttentionSettings(NetworkSettings):
+class AttentionSettings(ShapeSettings):
     alignment_units: int = Field(default=128, ge=1, le=4096)
     representation: Literal["both", "fc_enc", "state_dec"] = "both"
     """With `both`, dev decides."""

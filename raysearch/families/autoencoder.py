@@ -6,13 +6,13 @@ from typing import Any
 from pydantic import Field
 
 from raysearch.families.autoencoder_fit import AutoencoderFamily, by_score
-from raysearch.families.autoencoder_settings import AutoencoderSettings, Direction, NetworkSettings
+from raysearch.families.autoencoder_settings import AutoencoderSettings, Direction, ShapeSettings
 from raysearch.networks.autoencoders import RecurrentAutoencoder
 
 _COLUMNS = ("trial", "window_ms", "bands", "clip_below_db", "cell", "dimensions", "directions", "epoch", "C", "dev")
 
 
-class RecurrentSettings(NetworkSettings):
+class RecurrentSettings(ShapeSettings):
     dimensions: int = Field(default=1024, ge=1, le=16_384)
     decoder: Direction = "unidirectional"
 

@@ -31,7 +31,7 @@ _BACK_END_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
-class _Best:
+class _BestCheckpoint:
     score: float | None
     chosen: dict[str, Any]
     state: ModelState
@@ -61,7 +61,7 @@ class _Run:
         self.frames_to_score = sum(int(part[front_end].lengths.sum()) for part in scored if part is not None)
         self.scoring_seconds: float | None = None
         self.is_cut = False
-        self.best: _Best | None = None
+        self.best: _BestCheckpoint | None = None
         self.variants: list[Variant] = []
         self.choices: list[Outputs] = []
 
@@ -133,7 +133,7 @@ class _Run:
         self.scoring_seconds = time.perf_counter() - started
         return curves
 
-    def _fit_chosen(self, epoch: int) -> _Best:
+    def _fit_chosen(self, epoch: int) -> _BestCheckpoint:
         """The networks as they stand, with a back end that no dev clip has chosen."""
         config, chosen = self.config, self.context.chosen
         name = chosen.get("representation", config.model.representations[0])
@@ -179,13 +179,13 @@ class _Run:
         if "best" in saved.facts:
             score, chosen, facts = saved.facts["best"]
             arrays = {name.removeprefix("best."): a for name, a in saved.arrays.items() if name.startswith("best.")}
-            self.best = _Best(score, chosen, ModelState(facts, arrays))
+            self.best = _BestCheckpoint(score, chosen, ModelState(facts, arrays))
         return int(saved.facts["epoch"])
 
 
-def _keep(model: AutoencoderModel, epoch: int, score: float | None) -> _Best:
+def _keep(model: AutoencoderModel, epoch: int, score: float | None) -> _BestCheckpoint:
     chosen = {"epochs": epoch, "representation": model.representation, "cost": model.back_end.cost}
-    return _Best(score, chosen, model.state())
+    return _BestCheckpoint(score, chosen, model.state())
 
 
 def _with_back_end(

@@ -43,7 +43,7 @@ class SpectrumSettings(Section):
         return (-math.inf if self.clip_below_db == "none" else self.clip_below_db,)
 
 
-class NetworkSettings(Section):
+class ShapeSettings(Section):
     cell: Cell = "gru"
     layers: int = Field(default=2, ge=1, le=8)
     units: int = Field(default=256, ge=1, le=4096)
@@ -84,6 +84,6 @@ class ScheduleSettings(Section):
 
 class AutoencoderSettings(Section):
     features: SpectrumSettings = SpectrumSettings()
-    model: NetworkSettings
+    model: ShapeSettings
     training: ScheduleSettings = ScheduleSettings()
     back_end: BackEndSettings = BackEndSettings()

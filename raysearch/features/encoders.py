@@ -63,7 +63,7 @@ def export(source: Path, target: Path) -> None:
             shutil.copyfile(source / name, target / name)
 
 
-class Encoder:
+class PretrainedEncoder:
     def __init__(self, folder: Path, device: str) -> None:
         self.network = load_network(folder).to(device)
         self.device = torch.device(device)
@@ -137,6 +137,6 @@ class Encoder:
 
 
 @lru_cache(maxsize=2)
-def cached_encoder(folder: Path, version: str, device: str) -> Encoder:
+def cached_encoder(folder: Path, version: str, device: str) -> PretrainedEncoder:
     """`version` tells apart what one folder held at different times."""
-    return Encoder(folder, device)
+    return PretrainedEncoder(folder, device)

@@ -73,17 +73,17 @@ def _track(power: Array) -> tuple[NDArray[np.float64], Array]:
     before, at, after = (correlation[:, _LAGS[0] + shift : _LAGS[-1] + shift + 1] for shift in (-1, 0, 1))
     offset, height = _vertex(before, at, after)
     # Multiples of the period correlate as well as it does, so the shortest is favoured.
-    merit = np.where((at > before) & (at >= after), np.minimum(height, 1) - 0.03 * _OCTAVES, np.float32(-1))
+    strength = np.where((at > before) & (at >= after), np.minimum(height, 1) - 0.03 * _OCTAVES, np.float32(-1))
     frames = np.arange(len(power))
     audible = energy[:, 0] > _QUIET * energy.max()
-    best = merit.argmax(axis=1)
-    sure = audible & (merit[frames, best] > VOICED_ABOVE)
+    best = strength.argmax(axis=1)
+    sure = audible & (strength[frames, best] > VOICED_ABOVE)
     if sure.any():
         # A second pass draws octave jumps back to the median of the neighbouring voiced frames.
         neighbours = np.lib.stride_tricks.sliding_window_view(np.pad(_OCTAVES[best[sure]], 10, "reflect"), 21)
         expected = np.interp(frames, frames[sure], np.sort(neighbours)[:, 10]).astype(np.float32)
-        best = (merit - 0.2 * np.abs(_OCTAVES - expected[:, None])).argmax(axis=1)
-    is_peak = merit[frames, best] > -1
+        best = (strength - 0.2 * np.abs(_OCTAVES - expected[:, None])).argmax(axis=1)
+    is_peak = strength[frames, best] > -1
     return _LAGS[best] + offset[frames, best], np.clip(height[frames, best], 0, 1) * (audible & is_peak)
 
 

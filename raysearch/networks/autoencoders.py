@@ -67,7 +67,7 @@ class Encoding:
     vector: Tensor  # [batch, dimensions]
 
 
-class Encoder(nn.Module):
+class RecurrentEncoder(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.pooling = shape.pooling
@@ -120,7 +120,7 @@ class SequenceAutoencoder(nn.Module, ABC):
 
     def __init__(self, shape: Shape, decoder_directions: int) -> None:
         super().__init__()
-        self.encoder = Encoder(shape)
+        self.encoder = RecurrentEncoder(shape)
         self.projection = nn.Linear(decoder_directions * shape.units, shape.bands)
 
     @abstractmethod

@@ -16,18 +16,18 @@ from ray import cloudpickle
 
 from raysearch.cluster.session import is_embedded
 from raysearch.errors import RaysearchError
-from raysearch.shards.plan import Batch
-from raysearch.shards.stages import Job, Outcome, attach_local_audio, make_shards
+from raysearch.shards.plan import ClipBatch
+from raysearch.shards.stages import Outcome, ShardJob, attach_local_audio, make_shards
 
 _READERS = 4
 
 
-def run_batches(batches: Sequence[Batch], cache: Path, gpus: int = 0) -> Generator[Outcome, None, None]:
+def run_batches(batches: Sequence[ClipBatch], cache: Path, gpus: int = 0) -> Generator[Outcome, None, None]:
     """Outcomes as they finish. With `gpus`, the batches run on up to that many."""
     embedded, run = is_embedded(), secrets.token_hex(8)
     extraction = partial(make_shards, device="cuda" if gpus else "cpu", cache=cache if embedded else None)
     with _quiet_context():
-        dataset = ray.data.from_blocks([_pack(Job(batch, run)) for batch in batches])
+        dataset = ray.data.from_blocks([_pack(ShardJob(batch, run)) for batch in batches])
         options: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow"}
         if not embedded:
             # Reading holds no CPU, since a head node often offers none.
@@ -54,7 +54,7 @@ def run_batches(batches: Sequence[Batch], cache: Path, gpus: int = 0) -> Generat
                 dataset._current_executor.shutdown(force=False)
 
 
-def _stage(block: pa.Table, step: Callable[[Job], Job | Outcome]) -> pa.Table:
+def _stage(block: pa.Table, step: Callable[[ShardJob], ShardJob | Outcome]) -> pa.Table:
     """A user's mistake travels on as data: raised, Ray Data would wrap it in tracebacks."""
     (job,) = _unpack(block)
     try:
@@ -64,7 +64,7 @@ def _stage(block: pa.Table, step: Callable[[Job], Job | Outcome]) -> pa.Table:
 
 
 class _Actor:
-    def __call__(self, block: pa.Table, step: Callable[[Job], Outcome]) -> pa.Table:
+    def __call__(self, block: pa.Table, step: Callable[[ShardJob], Outcome]) -> pa.Table:
         return _stage(block, step)
 
 

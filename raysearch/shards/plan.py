@@ -32,7 +32,7 @@ _COSTLY_SECONDS = (10, 120)
 
 
 @dataclass(frozen=True)
-class Batch:
+class ClipBatch:
     """Clips that all lack the same front ends. It becomes one task, and one shard for each of those."""
 
     clips: Sequence[Source]
@@ -52,7 +52,7 @@ class Batch:
         return sum(_expected_bytes(clip, sizes) for clip in self.clips)
 
 
-def plan(clips: Sequence[Clip], lacking: Mapping[FrontEnd, set[str]], slots: int) -> list[Batch]:
+def plan(clips: Sequence[Clip], lacking: Mapping[FrontEnd, set[str]], slots: int) -> list[ClipBatch]:
     """`slots` is how many batches run at once."""
     groups: dict[tuple[FrontEnd, ...], list[Source]] = {}
     for clip in {clip.digest: clip for clip in clips}.values():
@@ -60,7 +60,7 @@ def plan(clips: Sequence[Clip], lacking: Mapping[FrontEnd, set[str]], slots: int
         if wanted:
             source = Source(clip.path, clip.uri, clip.start_s, clip.end_s, clip.digest, clip.seconds)
             groups.setdefault(wanted, []).append(source)
-    batches = [batch for wanted, group in groups.items() for batch in _cut(Batch(group, wanted), slots)]
+    batches = [batch for wanted, group in groups.items() for batch in _cut(ClipBatch(group, wanted), slots)]
     return sorted(batches, key=lambda batch: not batch.is_costly)
 
 
@@ -109,7 +109,7 @@ def _noise() -> Waveform:
     return np.random.default_rng(0).normal(0, 0.1, _NOISE_S * SAMPLE_RATE).astype(np.float32)
 
 
-def _cut(whole: Batch, slots: int) -> Iterator[Batch]:
+def _cut(whole: ClipBatch, slots: int) -> Iterator[ClipBatch]:
     """Batches shrink towards the end, so that every slot finishes at about the same time."""
     least_s, most_s = _COSTLY_SECONDS if whole.is_costly else _CHEAP_SECONDS
     sizes = _sizes(whole.front_ends)
@@ -122,10 +122,10 @@ def _cut(whole: Batch, slots: int) -> Iterator[Batch]:
         size += _expected_bytes(clip, sizes)
         enough_s = min(max(left_s / (2 * slots), least_s), most_s)
         if seconds >= enough_s or size >= _BATCH_BYTES or len(clips) >= _BATCH_CLIPS:
-            yield Batch(clips, whole.front_ends)
+            yield ClipBatch(clips, whole.front_ends)
             clips, left_s, seconds, size = [], left_s - seconds, 0, 0
     if clips:
-        yield Batch(clips, whole.front_ends)
+        yield ClipBatch(clips, whole.front_ends)
 
 
 def _expected_bytes(clip: Source, sizes: tuple[float, float]) -> float:

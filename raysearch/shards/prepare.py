@@ -8,7 +8,7 @@ from pathlib import Path
 from raysearch.corpus.corpus import Clip
 from raysearch.features.front_end import FrontEnd
 from raysearch.shards.cache import lacking, remove_abandoned, write_shard
-from raysearch.shards.plan import Batch, check_room, plan
+from raysearch.shards.plan import ClipBatch, check_room, plan
 from raysearch.shards.stages import Outcome
 
 
@@ -69,7 +69,7 @@ def prepare(
 class _Room:
     """Checks the disk before any work, and again once an encoder's first batch shows how large its shards are."""
 
-    def __init__(self, batches: Sequence[Batch], cache: Path) -> None:
+    def __init__(self, batches: Sequence[ClipBatch], cache: Path) -> None:
         self._cache = cache
         self._expected_bytes = sum(batch.expected_bytes for batch in batches)
         self._written_bytes = 0

@@ -11,7 +11,7 @@ from raysearch.audio import uris
 from raysearch.audio.waveform import SAMPLE_RATE, Waveform
 from raysearch.features.front_end import extract
 from raysearch.shards.cache import shard_name, shard_rows, shard_table, write_shard
-from raysearch.shards.plan import Batch
+from raysearch.shards.plan import ClipBatch
 from raysearch.shards.source import decoded, fetched
 
 # Front ends take this much at a time, which bounds their spectrograms and keeps those near the core.
@@ -19,8 +19,8 @@ _SAMPLES_AT_ONCE = 40 * SAMPLE_RATE
 
 
 @dataclass(frozen=True)
-class Job:
-    batch: Batch
+class ShardJob:
+    batch: ClipBatch
     run: str
     """Differs from call to call, so that a worker does not trust what it learnt about a file in an earlier one."""
     audio: Mapping[str, bytes | Waveform] = field(default_factory=dict)
@@ -37,13 +37,13 @@ class Outcome:
     """Shards by name, for the driver to write."""
 
 
-def attach_local_audio(job: Job) -> Job:
+def attach_local_audio(job: ShardJob) -> ShardJob:
     """Runs on the driver's node, the only one that has its files."""
     local = [clip for clip in job.batch.clips if not uris.is_remote(clip.uri)]
     return replace(job, audio={clip.digest: fetched(clip, job.run) for clip in local})
 
 
-def make_shards(job: Job, device: str, cache: Path | None) -> Outcome:
+def make_shards(job: ShardJob, device: str, cache: Path | None) -> Outcome:
     """`cache` is None where this node's disk may not be the driver's."""
     batch = job.batch
     with _one_thread():
@@ -67,7 +67,7 @@ def make_shards(job: Job, device: str, cache: Path | None) -> Outcome:
     return Outcome(batch.pairs, seconds, size_bytes, batch.is_costly, {} if cache else shards)
 
 
-def _waveforms(job: Job) -> Iterator[Sequence[Waveform]]:
+def _waveforms(job: ShardJob) -> Iterator[Sequence[Waveform]]:
     waveforms: list[Waveform] = []
     samples = 0
     for clip in job.batch.clips:

@@ -9,8 +9,8 @@ import ray
 
 from raysearch.corpus.corpus import Indices
 from raysearch.corpus.task import Outputs
-from raysearch.evaluation.compare import verdicts
 from raysearch.evaluation.metrics import measure
+from raysearch.evaluation.verdicts import verdicts
 from raysearch.execution import predictions
 from raysearch.execution.tasks import Call
 from raysearch.files import file_name

@@ -83,11 +83,15 @@ def test_embeddings_are_those_of_the_librarys_own_forward_pass(saved, monkeypatc
 
     log_mel = transformers.WhisperFeatureExtractor(chunk_length=1)(clip, **options).input_features
     states = whisper().model.encoder(log_mel, output_hidden_states=True).hidden_states
-    np.testing.assert_allclose(encoders.Encoder(saved / "whisper", "cpu").pool(clip), pooled(states), atol=1e-3)
+    np.testing.assert_allclose(
+        encoders.PretrainedEncoder(saved / "whisper", "cpu").pool(clip), pooled(states), atol=1e-3
+    )
 
     samples = transformers.Wav2Vec2FeatureExtractor()(clip, **options).input_values
     states = wav2vec2()(samples, output_hidden_states=True).hidden_states
-    np.testing.assert_allclose(encoders.Encoder(saved / "Wav2Vec2", "cpu").pool(clip), pooled(states), atol=1e-3)
+    np.testing.assert_allclose(
+        encoders.PretrainedEncoder(saved / "Wav2Vec2", "cpu").pool(clip), pooled(states), atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("kind", ["whisper", "Wav2Vec2", "Hubert", "WavLM", "Data2VecAudio"])
@@ -102,7 +106,7 @@ def test_a_clip_of_any_length_is_embedded_as_if_alone(saved, kind):
 
 def test_a_long_clip_is_pooled_over_all_its_windows(saved):
     halves = [noise(16_000), 0.01 * noise(16_000, 1)]
-    encoder = encoders.Encoder(saved / "whisper", "cpu")
+    encoder = encoders.PretrainedEncoder(saved / "whisper", "cpu")
     frames = torch.cat([encoder.layers(torch.from_numpy(half)) for half in halves], dim=1)
     np.testing.assert_allclose(encoder.pool(np.concatenate(halves)), pooled(frames[:, None]), atol=1e-4)
 

@@ -23,7 +23,7 @@ from raysearch.features.spectral import LogMel, Mfcc
 from raysearch.shards import plan
 from raysearch.shards.cache import lacking, missing, read_frames, shard_name, shard_rows, shard_table, write_shard
 from raysearch.shards.prepare import Prepared, prepare
-from raysearch.shards.stages import Job, attach_local_audio, make_shards
+from raysearch.shards.stages import ShardJob, attach_local_audio, make_shards
 
 MEL, MFCC = LogMel(), Mfcc()
 
@@ -149,7 +149,7 @@ def test_on_a_cluster_audio_and_shards_travel_through_the_driver(ray, clips, cac
 
 
 def test_a_worker_needs_no_local_file_and_writes_none(clips, tmp_path):
-    job = attach_local_audio(Job(plan.Batch(clips, (MEL,)), "run"))
+    job = attach_local_audio(ShardJob(plan.ClipBatch(clips, (MEL,)), "run"))
     shutil.rmtree(tmp_path)
     (table,) = make_shards(job, "cpu", None).unwritten.values()
     assert (table.num_rows, tmp_path.exists()) == (5, False)
@@ -158,7 +158,7 @@ def test_a_worker_needs_no_local_file_and_writes_none(clips, tmp_path):
 def test_a_worker_reads_a_store_itself(clips, cache):
     remote = [replace(clip, uri=f"s3://bucket{clip.uri}") for clip in clips]
     with mock.patch("raysearch.audio.uris._connect", return_value=(LocalFileSystem(), "")):
-        job = attach_local_audio(Job(plan.Batch(remote, (MEL,)), "run"))
+        job = attach_local_audio(ShardJob(plan.ClipBatch(remote, (MEL,)), "run"))
         make_shards(job, "cpu", cache)
     assert not job.audio
     assert_cached(clips, MEL, cache)
@@ -172,7 +172,7 @@ def test_an_encoder_runs_on_one_thread_and_on_a_gpu_if_there_is_one(ray, clips, 
 
 
 def test_writers_of_one_cache_do_not_disturb_each_other(clips, cache):
-    jobs = [Job(plan.Batch(clips[start:], (MEL,)), "run") for start in (0, 0, 1, 2) * 3]
+    jobs = [ShardJob(plan.ClipBatch(clips[start:], (MEL,)), "run") for start in (0, 0, 1, 2) * 3]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda job: make_shards(job, "cpu", cache), jobs))
     assert [path.suffix for path in (cache / MEL.key).iterdir()] == [".parquet"] * 3

@@ -9,7 +9,7 @@ from raysearch.audio.decode import AUDIO_SUFFIXES
 from raysearch.corpus.listing import MAX_CLIPS, Entry, Listing, some, split_named
 from raysearch.corpus.options import CorpusOptions
 from raysearch.corpus.sources.recipes import baby_chillanto, compare, crema_d, emodb, ravdess
-from raysearch.corpus.sources.recipes.recipe import Recipe
+from raysearch.corpus.sources.recipes.recipe import KnownCorpus
 from raysearch.corpus.sources.sheets import TABLE_SUFFIXES, suffix
 from raysearch.corpus.sources.table import list_table
 from raysearch.errors import RaysearchError, suggest
@@ -121,7 +121,7 @@ def _recognise(entries: list[Entry]) -> str | None:
     return None
 
 
-def _apply(recipe: Recipe, listing: Listing) -> None:
+def _apply(recipe: KnownCorpus, listing: Listing) -> None:
     subset = listing.options.subset
     if subset and subset not in recipe.subsets:
         choice = suggest(subset, recipe.subsets) if recipe.subsets else "It has none."

@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from raysearch.corpus.sources.recipes.recipe import Named, Recipe
+from raysearch.corpus.sources.recipes.recipe import KnownCorpus, Named
 
 _CLASSES = "asphyxia|deaf|hunger|normal|pain"
 _FOLDER = re.compile(rf"(1s_)?({_CLASSES})")
@@ -18,7 +18,7 @@ def _parse(file: PurePosixPath) -> Named | None:
     return Named(folder[2], file.stem[:4] if numbered else "")
 
 
-RECIPE = Recipe(
+RECIPE = KnownCorpus(
     "Baby Chillanto",
     _parse,
     rf"(1s|full)?_?({_CLASSES})",

@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from raysearch.corpus.sources.recipes.recipe import Named, Recipe
+from raysearch.corpus.sources.recipes.recipe import KnownCorpus, Named
 
 _EMOTIONS = {"ANG": "anger", "DIS": "disgust", "FEA": "fear", "HAP": "happy", "NEU": "neutral", "SAD": "sad"}
 _NAME = re.compile(rf"(\d{{4}})_([A-Z]{{3}})_({'|'.join(_EMOTIONS)})_(LO|MD|HI|XX?)")
@@ -16,4 +16,4 @@ def _parse(file: PurePosixPath) -> Named | None:
     return Named(_EMOTIONS[emotion], actor, {"sentence": sentence, "intensity": intensity})
 
 
-RECIPE = Recipe("CREMA-D", _parse, r"audio(wav|mp3)?|\d{4}", subsets={"paper": ("intensity", "HI")})
+RECIPE = KnownCorpus("CREMA-D", _parse, r"audio(wav|mp3)?|\d{4}", subsets={"paper": ("intensity", "HI")})

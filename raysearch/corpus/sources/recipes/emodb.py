@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from raysearch.corpus.sources.recipes.recipe import Named, Recipe
+from raysearch.corpus.sources.recipes.recipe import KnownCorpus, Named
 
 _EMOTIONS = {
     "W": "anger",
@@ -24,4 +24,4 @@ def _parse(file: PurePosixPath) -> Named | None:
     return Named(_EMOTIONS[emotion], speaker, {"sentence": sentence})
 
 
-RECIPE = Recipe("EmoDB", _parse, r"wav|\d\d")
+RECIPE = KnownCorpus("EmoDB", _parse, r"wav|\d\d")

@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePosixPath
 
-from raysearch.corpus.sources.recipes.recipe import Named, Recipe
+from raysearch.corpus.sources.recipes.recipe import KnownCorpus, Named
 
 _EMOTIONS = ("neutral", "calm", "happy", "sad", "angry", "fearful", "disgust", "surprised")
 # Modality 03 is audio alone; the videos repeat the same takes.
@@ -23,4 +23,4 @@ def _parse(file: PurePosixPath) -> Named | None:
     return Named(_EMOTIONS[int(emotion) - 1], actor, columns)
 
 
-RECIPE = Recipe("RAVDESS", _parse, r".*actor.*", subsets={name: ("channel", name) for name in ("speech", "song")})
+RECIPE = KnownCorpus("RAVDESS", _parse, r".*actor.*", subsets={name: ("channel", name) for name in ("speech", "song")})

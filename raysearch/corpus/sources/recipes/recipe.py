@@ -15,7 +15,7 @@ class Named:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class KnownCorpus:
     title: str
     parse: Callable[[PurePosixPath], Named | None]
     """None for a file that is not named as this corpus names them."""

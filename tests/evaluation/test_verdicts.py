@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from raysearch.corpus.task import Task
-from raysearch.evaluation.compare import share_better, verdicts
 from raysearch.evaluation.metrics import metric_names
+from raysearch.evaluation.verdicts import share_better, verdicts
 
 BINARY = Task("classification", ("no", "yes"), positive="yes")
 SCALE = Task("regression")
