@@ -22,7 +22,8 @@ def main() -> None:
         plain_s, printed = timed(HERE / "plain_sweep.py", manifest, "--recipe", "expert", "--seed", seed)
         plain = json.loads(printed.splitlines()[-1])
         with tempfile.TemporaryDirectory() as workdir:
-            search = "--search-only", "--space", HERE / "yardstick.yaml", "--trials", 40, "--metric", "accuracy"
+            space = "--space", HERE / "yardstick.yaml", "--trials", 40, "--metric", "accuracy"
+            search = "--search-only", "--official-dev", *space
             began = time.time()
             our_s, _ = timed_command("sweep", manifest, *search, "--seed", seed, "--name", "y", "--workdir", workdir)
             trials = read_trials(Path(workdir, "sweeps", "y"))

@@ -25,10 +25,11 @@ DEFAULT_WORKDIR = "raysearch-runs"
 def inspect(data: Location, *, seed: int = 0, workdir: Location | None = None, **corpus_options: Any) -> dict[str, Any]:
     """What a sweep would make of a corpus, with what would stop it among the warnings."""
     from raysearch.corpus.read import read_corpus
+    from raysearch.evaluation.shortcuts import describe
     from raysearch.sweeps.request import SweepRequest
 
     request = SweepRequest.parse(data=data, seed=seed, **corpus_options)
-    return read_corpus(request.data, request.corpus, seed, _cache_if_any(workdir), strict=False).summary()
+    return describe(read_corpus(request.data, request.corpus, seed, _cache_if_any(workdir), strict=False))
 
 
 def prepare(
@@ -112,14 +113,13 @@ def load(
     source: Location, *, model: str | None = None, workdir: Location | None = None, device: str = "cpu"
 ) -> Predictor:
     """A bundle's folder; or a sweep's winner, or its leaderboard row `model`."""
-    from raysearch.models.bundle import MANIFEST
     from raysearch.models.predictor import Predictor
 
-    if (Path(source) / MANIFEST).exists() or not isinstance(source, str) or os.sep in source:
+    if _is_bundle(source):
         if model:
             raise RaysearchError("A bundle holds one model: --model picks from a sweep's leaderboard.")
         return Predictor(Path(source), device)
-    store = open_sweep(source, workdir)
+    store = open_sweep(str(source), workdir)
     store.settings().import_families()
     while True:
         results = store.results_with_models()
@@ -146,12 +146,16 @@ def evaluate(
     workdir: Location | None = None,
     **corpus_options: Any,
 ) -> tuple[Scores, list[str]]:
-    """Scores a model, named as for `load`, on every labelled clip of a corpus. Also returns what was left out."""
+    """Scores a model, named as for `load`, on the labelled clips that are new to it. Also returns what was left out."""
     from raysearch.models.evaluate import score_corpus
     from raysearch.sweeps.request import SweepRequest
 
     request = SweepRequest.parse(data=data, **corpus_options)
     predictor = load(source, model=model, workdir=workdir)
+    if predictor.heard is None and not _is_bundle(source):
+        from raysearch.sweeps.stored_corpus import heard_by_sweep
+
+        predictor.heard = heard_by_sweep(open_sweep(str(source), workdir))
     return score_corpus(predictor, request.data, request.corpus, request.breakdown, _cache_if_any(workdir))
 
 
@@ -163,6 +167,12 @@ def open_sweep(name: str, workdir: Location | None = None) -> Store:
     from raysearch.sweeps.store import Store
 
     return Store.existing(workdir_path(workdir), name)
+
+
+def _is_bundle(source: Location) -> bool:
+    from raysearch.models.bundle import MANIFEST
+
+    return (Path(source) / MANIFEST).exists() or not isinstance(source, str) or os.sep in source
 
 
 def _cache_if_any(workdir: Location | None) -> Path | None:

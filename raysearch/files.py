@@ -7,6 +7,9 @@ import secrets
 import shutil
 from pathlib import Path
 
+_LARGE_BYTES = 10 << 20
+_large_digests: dict[tuple[int, ...], str] = {}
+
 
 def file_name(name: str) -> str:
     """For a model such as `paper/transformer_3s#4`. Whatever else has to change is marked by a hash."""
@@ -16,8 +19,16 @@ def file_name(name: str) -> str:
 
 
 def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    """A large file is read once a process while it stays the same: every bundle of a sweep links to one encoder."""
+    status = path.stat()
+    key = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+    if status.st_size < _LARGE_BYTES or key not in _large_digests:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        if status.st_size < _LARGE_BYTES:
+            return digest
+        _large_digests[key] = digest
+    return _large_digests[key]
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import BinaryIO
 
@@ -11,7 +12,8 @@ import soundfile
 import soxr
 from numpy.typing import ArrayLike, NDArray
 
-from raysearch.audio import uris
+from raysearch.audio import traits, uris
+from raysearch.audio.channels import Mixer, Samples
 from raysearch.audio.waveform import SAMPLE_RATE, Waveform
 from raysearch.errors import RaysearchError
 
@@ -32,11 +34,9 @@ _FFMPEG_OPTIONS = {
 _BLOCK_VALUES = 1 << 22
 _FFMPEG_BLOCK_SAMPLES = 1 << 14  # A codec's own frames last 20 ms, and handling each would cost more than decoding it.
 _UNKNOWN_LENGTH = 2**63 - 1
+_OPUS_RATE = 48_000  # The codec has no other, though one decoder reports the rate that went into it.
 _PREROLL_S = 0.5  # Lossy decoders need the packets before a seek's target to settle.
 _MAX_AMPLITUDE = 2.0**31  # Float files are sometimes scaled like integers; beyond that, spectra overflow.
-
-Samples = NDArray[np.float32]
-"""[samples]: mono, at the source's own rate."""
 
 
 class AudioError(RaysearchError):
@@ -52,6 +52,21 @@ class UnreachableError(AudioError):
 
 
 NOT_FOUND = "file not found"
+
+
+@dataclass
+class _Pass:
+    """One pass over a file, and what it finds besides the samples."""
+
+    mixer: Mixer = field(default_factory=Mixer)
+    anchors: list[NDArray[np.uint64]] | None = None
+    rate: int = 0
+    codec: str = ""
+
+    def resampled(self, blocks: Iterable[Samples], rate: int, codec: str) -> Waveform:
+        self.codec = codec.lower().removeprefix("ogg ")
+        self.rate = _OPUS_RATE if self.codec == "opus" else rate
+        return _resample(blocks, rate, self.anchors)
 
 
 @contextmanager
@@ -76,12 +91,30 @@ def read_bytes(uri: str) -> bytes:
 def load(uri: str, start_s: float | None = None, end_s: float | None = None) -> Waveform:
     """A file, or a segment of it. It seeks, so a segment of a long recording costs only that segment."""
     with opened(uri) as file:
-        return _decode(file, start_s or 0.0, end_s)
+        return _decode(file, start_s or 0.0, end_s, _Pass())
+
+
+def examine(uri: str, start_s: float | None = None, end_s: float | None = None) -> tuple[Waveform, traits.Traits]:
+    """The same as `load`, with the audio's traits."""
+    found = _Pass(anchors=[])
+    with opened(uri) as file:
+        waveform = _decode(file, start_s or 0.0, end_s, found)
+    anchors, counts = np.unique(np.concatenate([np.zeros(0, np.uint64), *(found.anchors or ())]), return_counts=True)
+    power = traits.spectra(waveform)
+    return waveform, traits.Traits(
+        rate=found.rate,
+        channels=found.mixer.channels,
+        codec=found.codec,
+        level_db=traits.level_db(waveform),
+        bandwidth_hz=traits.bandwidth_hz(power),
+        sketch=traits.sketch(power, len(waveform)),
+        anchors=anchors[counts == 1].tobytes(),  # One that repeats belongs to a generated tone.
+    )
 
 
 def decode(data: bytes, start_s: float | None = None, end_s: float | None = None) -> Waveform:
     """The same as `load`, from a file's content."""
-    return _decode(io.BytesIO(data), start_s or 0.0, end_s)
+    return _decode(io.BytesIO(data), start_s or 0.0, end_s, _Pass())
 
 
 def from_array(samples: ArrayLike, rate: float) -> Waveform:
@@ -97,17 +130,19 @@ def from_array(samples: ArrayLike, rate: float) -> Waveform:
     channels = np.atleast_2d(array.squeeze())
     if channels.ndim > 2 or min(channels.shape) > MAX_CHANNELS:
         raise AudioError(f"an array of shape {array.shape} is not one clip of at most {MAX_CHANNELS} channels")
-    mono = channels.mean(axis=int(np.argmin(channels.shape)), dtype=np.float32)
+    block = (channels if channels.shape[0] > channels.shape[1] else channels.T).astype(np.float32)
     if array.dtype.kind != "f":
         # No recorder writes 64-bit integers: they are Python lists of 16-bit samples.
         bits = 16 if array.itemsize == 8 else 8 * array.itemsize
-        if array.itemsize == 8 and np.abs(mono).max() > 2**15:
+        if array.itemsize == 8 and np.abs(block).max() > 2**15:
             raise AudioError("64-bit integer samples have no known full scale: pass int16, int32 or floats")
-        mono = mono / np.float32(2 ** (bits - 1)) - np.float32(array.dtype.kind == "u")
-    return _resample([mono], rate)
+        block = block / np.float32(2 ** (bits - 1)) - np.float32(array.dtype.kind == "u")
+    mixer = Mixer()
+    mono, corrected = mixer(block), mixer.corrected()
+    return _resample([corrected(block) if corrected else mono], rate)
 
 
-def _decode(file: BinaryIO, start_s: float, end_s: float | None) -> Waveform:
+def _decode(file: BinaryIO, start_s: float, end_s: float | None, found: _Pass) -> Waveform:
     if not 0 <= start_s < 1e9 or (end_s is not None and not start_s < end_s < 1e9):
         raise AudioError(f"the segment from {start_s} s to {end_s} s is empty or out of range")
     head = file.read(64)
@@ -115,11 +150,10 @@ def _decode(file: BinaryIO, start_s: float, end_s: float | None) -> Waveform:
         raise AudioError("the file is empty (0 bytes)")
     if head.startswith(b"version https://git-lfs"):
         raise AudioError("a Git LFS pointer, not audio: run `git lfs pull` in its repository")
-    file.seek(0)
-    waveform = _with_libsndfile(file, start_s, end_s)
-    if waveform is None:
-        file.seek(0)
-        waveform = _with_ffmpeg(file, start_s, end_s)
+    waveform = _read_once(file, start_s, end_s, found)
+    if corrected := found.mixer.corrected():
+        found.mixer, found.anchors = corrected, found.anchors and []
+        waveform = _read_once(file, start_s, end_s, found)
     if not len(waveform):
         raise AudioError(
             f"holds no samples after {start_s:g} s (times are in seconds)" if start_s else "holds no samples"
@@ -127,7 +161,14 @@ def _decode(file: BinaryIO, start_s: float, end_s: float | None) -> Waveform:
     return waveform
 
 
-def _with_libsndfile(file: BinaryIO, start_s: float, end_s: float | None) -> Waveform | None:
+def _read_once(file: BinaryIO, start_s: float, end_s: float | None, found: _Pass) -> Waveform:
+    file.seek(0)
+    waveform = _with_libsndfile(file, start_s, end_s, found)
+    file.seek(0)
+    return _with_ffmpeg(file, start_s, end_s, found) if waveform is None else waveform
+
+
+def _with_libsndfile(file: BinaryIO, start_s: float, end_s: float | None, found: _Pass) -> Waveform | None:
     """None where FFmpeg should try."""
     try:
         with soundfile.SoundFile(file, "r") as sound:
@@ -142,7 +183,7 @@ def _with_libsndfile(file: BinaryIO, start_s: float, end_s: float | None) -> Wav
                 sound.seek(first)
             step = _BLOCK_VALUES // sound.channels
             blocks = (_read(sound, min(step, last - at)) for at in range(first, last, step))
-            return _resample(map(_downmix, blocks), rate)
+            return found.resampled(map(found.mixer, blocks), rate, f"{sound.format} {sound.subtype}")
     except (soundfile.SoundFileError, TypeError):  # TypeError: it wants a rate for any file named *.raw.
         return None
 
@@ -154,7 +195,7 @@ def _read(sound: soundfile.SoundFile, samples: int) -> NDArray[np.float32]:
     return sound.read(samples, "float32", always_2d=True)
 
 
-def _with_ffmpeg(file: BinaryIO, start_s: float, end_s: float | None) -> Waveform:
+def _with_ffmpeg(file: BinaryIO, start_s: float, end_s: float | None, found: _Pass) -> Waveform:
     import av
 
     try:
@@ -175,12 +216,13 @@ def _with_ffmpeg(file: BinaryIO, start_s: float, end_s: float | None) -> Wavefor
             # Only the sample format is converted here: FFmpeg's own downmix is 3 dB louder than the mean.
             to_float = av.AudioResampler(format="flt", frame_size=_FFMPEG_BLOCK_SAMPLES)
             blocks = (
-                _downmix(np.asarray(converted.to_ndarray(), np.float32).reshape(converted.samples, -1))
+                found.mixer(np.asarray(converted.to_ndarray(), np.float32).reshape(converted.samples, -1))
                 for frame in chain([opening], frames, [None])  # None flushes the last block.
                 for converted in to_float.resample(frame)
             )
             last = _UNKNOWN_LENGTH if end_s is None else round(end_s * rate)
-            return _resample(_between(blocks, position, round(start_s * rate), last), rate)
+            wanted = _between(blocks, position, round(start_s * rate), last)
+            return found.resampled(wanted, rate, stream.codec_context.codec.canonical_name)
     except (av.FFmpegError, ValueError) as error:
         raise AudioError("not audio in a known format, or damaged") from error
 
@@ -194,13 +236,7 @@ def _between(blocks: Iterable[Samples], position: int, first: int, last: int) ->
             return
 
 
-def _downmix(block: NDArray[np.float32]) -> Samples:
-    """[samples, channels] to the channels' mean."""
-    channels = block.shape[1]
-    return block[:, 0] if channels == 1 else block @ np.full(channels, 1 / channels, np.float32)
-
-
-def _resample(blocks: Iterable[Samples], rate: float) -> Waveform:
+def _resample(blocks: Iterable[Samples], rate: float, anchors: list[NDArray[np.uint64]] | None = None) -> Waveform:
     if not MIN_RATE <= rate <= MAX_RATE:
         raise AudioError(f"a sample rate of {rate} Hz is outside {MIN_RATE:,} to {MAX_RATE:,} Hz")
     stream = None if rate == SAMPLE_RATE else soxr.ResampleStream(rate, SAMPLE_RATE, 1)
@@ -211,6 +247,8 @@ def _resample(blocks: Iterable[Samples], rate: float) -> Waveform:
         _check_length(length, rate)
         if not np.abs(block).max(initial=0) <= _MAX_AMPLITUDE:
             raise AudioError("holds NaN, infinite or absurdly large samples")
+        if anchors is not None:
+            anchors.append(traits.anchors(block, rate))
         pieces.append(stream.resample_chunk(np.ascontiguousarray(block)) if stream else block)
     if stream:
         pieces.append(stream.resample_chunk(nothing, last=True))

@@ -17,6 +17,7 @@ from rich.table import Table
 from rich.text import Text
 
 from raysearch.api import workdir_path
+from raysearch.corpus.listing import some
 from raysearch.evaluation.scores import Scores
 from raysearch.records import MAIN_FOLD, ModelResult, Results, TrialRecord
 from raysearch.reporting.tables import REPORT_FILE, as_yaml
@@ -144,10 +145,14 @@ def print_robustness(results: Results) -> None:
 def print_scores(scores: Scores, notes: Sequence[str]) -> None:
     rows = [[metric, _with_interval(scores, metric), _number(scores.baseline.get(metric))] for metric in scores.values]
     _print_table(["metric", f"{scores.clips} clips (95% interval)", "guessing"], rows)
-    for title, groups in {"class": scores.per_class, **scores.breakdowns}.items():
+    tables: dict[str, Mapping[str, Mapping[str, float | None]]] = {"class": scores.per_class, **scores.breakdowns}
+    for title, groups in tables.items():
         columns = list(next(iter(groups.values()), {}))
         if groups:
-            _print_table([title, *columns], ([name, *(f"{of[c]:.3g}" for c in columns)] for name, of in groups.items()))
+            _print_table(
+                [title, *columns],
+                ([name, *(_count_or_number(c, of[c]) for c in columns)] for name, of in groups.items()),
+            )
     print(*notes, sep="\n")
 
 
@@ -155,6 +160,15 @@ def print_corpus(summary: Mapping[str, Any]) -> None:
     seconds, speakers = summary["seconds"], summary["speakers"] or "unknown"
     print(f"{summary['clips']} clips, {speakers} speakers, {summary['task']}, {_duration(seconds['total'])} of audio.")
     print(f"Clips last {seconds['min']:.2f} to {seconds['max']:.2f} s; the median is {seconds['median']:.2f} s.")
+    rates, codecs = (
+        some(f"{name} ({count:,})" for name, count in summary[key].items()) for key in ("sample_rates", "codecs")
+    )
+    print(f"Sample rates in Hz: {rates}. Codecs: {codecs}.")
+    print(
+        "Levels run from {min:.0f} to {max:.0f} dB of full scale; the median is {median:.0f} dB.".format(
+            **summary["level_db"]
+        )
+    )
     print(*summary["understood"].values(), sep="\n")
     splits = list(summary["splits"])
     rows = [
@@ -203,10 +217,14 @@ def _print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 
 def _with_interval(scores: Scores | None, metric: str) -> str:
-    if scores is None:
+    if scores is None or metric in scores.undefined:
         return "-"
     interval = scores.intervals.get(metric)
     return _number(scores.values[metric]) + (f" ({interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
+
+
+def _count_or_number(column: str, value: float | None) -> str:
+    return f"{value:.0f}" if column.startswith("clips") else _number(value)
 
 
 def _number(value: float | None) -> str:

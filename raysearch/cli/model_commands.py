@@ -65,11 +65,11 @@ def evaluate(
     workdir: o.Workdir = None,
     **corpus: Any,
 ) -> None:
-    """Score a model on every labelled clip of another corpus."""
+    """Score a model on the labelled clips of a corpus, less any that it learnt from."""
     from raysearch.cli.display import print_json, print_scores
 
     scores, notes = api.evaluate(source, data, model=model, workdir=workdir, breakdown=breakdown, **corpus)
     if json:
-        print_json(scores.model_dump(mode="json") | {"notes": notes})
+        print_json(scores.model_dump(mode="json") | {"values": scores.shown, "notes": notes})
     else:
         print_scores(scores, notes)

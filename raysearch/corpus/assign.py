@@ -15,6 +15,8 @@ from raysearch.errors import RaysearchError
 def read_given_splits(listing: Listing) -> str:
     """Rewrites each entry's split as train, dev or test and its fold as a whole number. Says where they came from."""
     entries = listing.entries
+    for entry in entries:
+        entry.fold = entry.fold.removesuffix(".0")  # As pandas writes a column with gaps.
     folds = in_natural_order({entry.fold for entry in entries} - {""})
     if not all(fold.isdecimal() and len(fold) < 10 for fold in folds):
         number = {fold: str(at) for at, fold in enumerate(folds)}
@@ -62,7 +64,8 @@ def complete_splits(listing: Listing, clips: Sequence[Clip], is_scale: bool, see
         if movable:
             for at, part in zip(movable, deal(np.array(groups), targets, is_scale, shares, seed), strict=True):
                 splits[at] = missing[part - 1] if part else "train"
-        apart = "speakers apart" if by_speaker and any(clip.speaker for clip in clips) else "by clip"
+        apart = "recordings apart" if any(clip.origin for clip in clips) else "by clip"
+        apart = "speakers apart" if by_speaker and any(clip.speaker for clip in clips) else apart
         sentence = (
             f"Made {' and '.join(missing)} from about a fifth of the clips each: stratified, {apart}, seed {seed}."
         )
@@ -87,7 +90,9 @@ def _movable(
         if count >= parts:
             break
         if not by_speaker:
-            listing.refuse(f"Too few clips to split: {count} with distinct audio, and at least {parts} are needed.")
+            listing.refuse(
+                f"Too few clips to split: {count} from distinct recordings, and at least {parts} are needed."
+            )
         elif any(clips[at].speaker for at in train) and not listing.options.allow_speaker_overlap:
             listing.refuse(
                 f"Too few speakers to keep the splits apart: {count}, and at least {parts} are needed "

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from unicodedata import normalize
 
 from raysearch.corpus.corpus import Clip
 from raysearch.corpus.listing import Listing, some
@@ -57,11 +58,19 @@ def split_warnings(clips: Sequence[Clip], task: Task) -> Iterator[str]:
     yield from _lookalikes("speakers", {clip.speaker for clip in clips if clip.speaker})
     if leaks := _conflicts(clips, lambda clip: clip.sound, lambda clip: clip.split):
         yield f"The same audio in more than one split, which inflates scores: {_describe(leaks, lambda c: c.split)}."
-    if recordings := _conflicts(clips, lambda clip: clip.speaker is None and clip.uri, lambda clip: clip.split):
+    if recordings := _conflicts(clips, _recording, lambda clip: clip.split):
         yield f"Parts of one recording are in several splits: {some(group[0].path for group in recordings)}."
+    for split, effect in (("dev", "tell good models from bad"), ("test", "show how good a model is")):
+        labels = {clip.label for clip in clips if clip.split == split} - {None}
+        if len(labels) == 1:
+            yield f"Every {split} clip has the label '{labels.pop()}', so {split} cannot {effect}. Change the splits."
     yield from _fold_warnings(clips)
     if not task.is_regression:
         yield from _coverage_warnings(clips, task)
+
+
+def _recording(clip: Clip) -> str:
+    return "" if clip.speaker else clip.origin or clip.uri
 
 
 def _fold_warnings(clips: Sequence[Clip]) -> Iterator[str]:
@@ -70,6 +79,8 @@ def _fold_warnings(clips: Sequence[Clip]) -> Iterator[str]:
         yield f"{without:,} labelled clips have no fold, so --cv leaves them out."
     if shared := _conflicts(clips, lambda clip: clip.speaker, lambda clip: clip.fold):
         yield f"Speakers in more than one fold, which inflates --cv scores: {some(str(g[0].speaker) for g in shared)}."
+    if parts := _conflicts(clips, _recording, lambda clip: clip.fold):
+        yield f"Recordings in more than one fold, which inflates --cv scores: {some(g[0].path for g in parts)}."
     if leaks := _conflicts(clips, lambda clip: clip.sound, lambda clip: clip.fold):
         yield f"The same audio in more than one fold, which inflates --cv scores: {_describe(leaks, lambda c: c.fold)}."
 
@@ -86,9 +97,9 @@ def _coverage_warnings(clips: Sequence[Clip], task: Task) -> Iterator[str]:
 def _lookalikes(kind: str, names: Iterable[str]) -> Iterator[str]:
     spellings: dict[str, list[str]] = {}
     for name in sorted(names):
-        spellings.setdefault("".join(name.casefold().removesuffix(".0").split()).strip("*_.'\"") or name, []).append(
-            f"'{name}'"
-        )
+        spellings.setdefault(
+            "".join(normalize("NFKC", name).casefold().removesuffix(".0").split()).strip("*_.'\"") or name, []
+        ).append(f"'{name}'")
     if alike := [" and ".join(group) for group in spellings.values() if len(group) > 1]:
         yield f"These are separate {kind}, though they look alike: {some(alike)}."
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from raysearch.audio.traits import Traits
 from raysearch.corpus.task import Targets, Task
 
 Split = Literal["train", "dev", "test"]
@@ -43,6 +44,11 @@ class Clip:
     """The table's other columns."""
     sound: str = ""
     """A hash of the decoded samples, equal for the same audio in different files. Empty for silence."""
+    recording: str = ""
+    """A hash of the whole file's content."""
+    origin: str = ""
+    """Shared by the slices and copies of one recording, where no speaker holds them together."""
+    traits: Traits = field(default_factory=Traits)
 
 
 @dataclass(frozen=True)
@@ -112,6 +118,9 @@ class Corpus:
             "classes_by_split": {split: self._count_classes(clips) for split, clips in by_split.items()},
             "folds": len({clip.fold for clip in self.clips} - {None}),
             "seconds": {"total": round(sum(seconds), 3), **_spread(seconds or [0.0])},
+            "sample_rates": _tally(clip.traits.rate for clip in self.clips),
+            "codecs": _tally(clip.traits.codec for clip in self.clips),
+            "level_db": _spread([clip.traits.level_db for clip in self.clips] or [0.0]),
             "columns": self.columns,
             "understood": dict(self.understood),
             "fingerprint": self.fingerprint,
@@ -125,8 +134,23 @@ class Corpus:
 
 
 def group_clips(clips: Sequence[Clip], by_speaker: bool = True) -> NDArray[np.int64]:
-    """[clips]: numbers from 0 that join the clips of one speaker and the clips with identical audio."""
-    parent = list(range(len(clips)))
+    """[clips]: numbers from 0 that join the clips of one speaker, of one recording, and with identical audio."""
+    speakers = [(clip.speaker or "") * by_speaker for clip in clips]
+    origins = ["" if speaker else clip.origin for clip, speaker in zip(clips, speakers, strict=True)]
+    ties = [pairs_sharing(keys) for keys in (speakers, origins, [clip.sound for clip in clips])]
+    return components(len(clips), np.concatenate(ties))
+
+
+def pairs_sharing(keys: Iterable[str]) -> NDArray[np.int64]:
+    """[pairs, 2]: each position, with the first that has its key. An empty key joins nothing."""
+    first_with: dict[str, int] = {}
+    pairs = [(first, at) for at, key in enumerate(keys) if key and (first := first_with.setdefault(key, at)) != at]
+    return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+def components(count: int, pairs: NDArray[np.int64]) -> NDArray[np.int64]:
+    """[count]: numbers from 0, in order of first appearance, that are equal for whatever the pairs connect."""
+    parent = list(range(count))
 
     def root(at: int) -> int:
         while parent[at] != at:
@@ -134,13 +158,14 @@ def group_clips(clips: Sequence[Clip], by_speaker: bool = True) -> NDArray[np.in
             at = parent[at]
         return at
 
-    first_with: dict[tuple[str, str], int] = {}
-    for at, clip in enumerate(clips):
-        for kind, value in (("speaker", clip.speaker if by_speaker else None), ("sound", clip.sound)):
-            if value:
-                earlier, later = sorted((root(first_with.setdefault((kind, value), at)), root(at)))
-                parent[later] = earlier
-    return np.unique([root(at) for at in range(len(clips))], return_inverse=True)[1].astype(np.int64)
+    for first, second in pairs.tolist():
+        earlier, later = sorted((root(first), root(second)))
+        parent[later] = earlier
+    return np.unique([root(at) for at in range(count)], return_inverse=True)[1].astype(np.int64)
+
+
+def _tally(values: Iterable[object]) -> dict[str, int]:
+    return dict(Counter(map(str, values)).most_common())
 
 
 def _count_speakers(clips: Sequence[Clip]) -> int:

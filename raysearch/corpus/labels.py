@@ -20,8 +20,9 @@ def read_labels(listing: Listing, deciding: Sequence[Entry]) -> tuple[bool, str]
     texts = [entry.label for entry in deciding if entry.label not in ("", WITHHELD)]
     if not texts:
         raise RaysearchError("No clip has a label to learn from: outside the test split, all are empty or '?'.")
+    separator = _separator(listing, set(texts))
     if options.one_vs_rest is not None:
-        return False, _one_against_the_rest(listing, options.one_vs_rest, set(texts))
+        return False, _one_against_the_rest(listing, options.one_vs_rest, set(texts), separator)
     if options.task:
         is_scale = options.task == "regression"
         sentence = f"Taken as {'a scale' if is_scale else 'classes'}, as --task {options.task} asks."
@@ -107,12 +108,41 @@ def _to_scale(listing: Listing) -> None:
             )
 
 
-def _one_against_the_rest(listing: Listing, chosen: str, classes: set[str]) -> str:
+def _separator(listing: Listing, cells: set[str]) -> str | None:
+    """Stops where cells hold several labels each, unless the task is to find one of them."""
+    options = listing.options
+    if (options.label_separator or "").lower() == "none":
+        return None
+    found = options.label_separator or next((mark for mark in ",;|" if _lists_labels(cells, mark)), None)
+    if found and not (options.label_separator and options.one_vs_rest):
+        example = min((cell for cell in cells if found in cell), default=min(cells))
+        labels = sorted({label for cell in cells for label in _parts(cell, found)})
+        raise RaysearchError(
+            f"Cells such as '{example[:100]}' hold several labels ({some(labels)}), and a model predicts one. "
+            f"To find one of them, add --label-separator '{found}' --one-vs-rest LABEL. "
+            "To take each cell whole as a class, add --label-separator none."
+        )
+    return found
+
+
+def _lists_labels(cells: set[str], mark: str) -> bool:
+    """A name such as `Baby cry, infant cry` has parts too, but they occur in no other combination."""
+    lists = [parts for cell in cells if len(parts := _parts(cell, mark)) > 1 and to_number(cell) is None]
+    firsts, others = {parts[0] for parts in lists}, {part for parts in lists for part in parts[1:]}
+    return not firsts.isdisjoint(others) or not cells.isdisjoint(firsts | others)
+
+
+def _parts(cell: str, separator: str | None) -> list[str]:
+    return [part.strip() for part in cell.split(separator) if part.strip()] if separator else [cell]
+
+
+def _one_against_the_rest(listing: Listing, chosen: str, cells: set[str], separator: str | None) -> str:
+    classes = {label for cell in cells for label in _parts(cell, separator)}
     if listing.options.task == "regression":
         raise RaysearchError("--one-vs-rest makes two classes, so it cannot go with --task regression.")
     if chosen not in classes:
         raise RaysearchError(f"--one-vs-rest: there is no class '{chosen}'. {suggest(chosen, classes)}")
     for entry in listing.entries:
-        if entry.label not in ("", WITHHELD, chosen):
-            entry.label = f"not {chosen}"
+        if entry.label not in ("", WITHHELD):
+            entry.label = chosen if chosen in _parts(entry.label, separator) else f"not {chosen}"
     return f"Taken as two classes: '{chosen}' against the rest."

@@ -47,6 +47,7 @@ class Entry:
     fold: str = ""
     columns: dict[str, str] = field(default_factory=dict)
     id: str = ""
+    origin: str = ""
 
     @property
     def place(self) -> str:
@@ -65,6 +66,8 @@ class Listing:
     labels_hint: str = "label"
     """The name of the labels' column, or "class" for folders: it helps to tell class numbers from a scale."""
     strict: bool = True
+    has_origins: bool = False
+    """Whether it is already settled which clips come from one recording."""
     skipped: list[Skipped] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

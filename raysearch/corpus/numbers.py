@@ -33,7 +33,10 @@ def to_number(text: str) -> float | None:
 
 
 def to_seconds(text: str) -> float | None:
-    """A number, `m:ss` or `h:mm:ss`."""
+    """A number, `m:ss` or `h:mm:ss`, or a span as pandas writes it."""
+    text = _in_ascii(text)
+    if days := re.fullmatch(r"(\d{1,9}) days?", text):
+        return int(days[1]) * 86_400.0
     if clock := _CLOCK.fullmatch(text):
         parts = (float(part.replace(",", ".")) for part in clock.groups("0"))
         return sum(part * unit for part, unit in zip(parts, (86_400, 3_600, 60, 1), strict=True))

@@ -21,6 +21,13 @@ class CorpusOptions(BaseModel):
     speaker_column: str | None = Field(default=None, description="The column that names the speakers, or none.")
     split_column: str | None = Field(default=None, description="The column that says train, dev or test, or none.")
     fold_column: str | None = Field(default=None, description="The column of cross-validation folds, or none.")
+    start_column: str | None = Field(default=None, description="The column of segments' start times, or none.")
+    end_column: str | None = Field(default=None, description="The column of segments' end times, or none.")
+    label_separator: str | None = Field(
+        default=None,
+        min_length=1,
+        description="What lies between several labels in a cell, for --one-vs-rest; or none.",
+    )
     task: Literal["classification", "regression"] | None = Field(
         default=None, description="Take the labels as classes or as a scale."
     )
@@ -39,7 +46,8 @@ class CorpusOptions(BaseModel):
     )
     layout: str | None = Field(
         default=None,
-        description="Force a folder's layout: folders, crema-d, ravdess, emodb, baby-chillanto or compare.",
+        description="Force a folder's layout: folders, speaker/class, class/speaker, tables, crema-d, ravdess, emodb, "
+        "baby-chillanto or compare.",
     )
     subset: str | None = Field(
         default=None, description="A part of a known corpus: paper (CREMA-D), speech or song (RAVDESS)."

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from raysearch.audio.decode import MAX_CLIP_SECONDS, AudioError, UnreachableError, load, opened
+from raysearch.audio.decode import MAX_CLIP_SECONDS, AudioError, UnreachableError, examine, opened
+from raysearch.audio.traits import Traits
 from raysearch.audio.waveform import SAMPLE_RATE
 from raysearch.corpus.listing import Entry
 from raysearch.errors import RaysearchError
@@ -22,7 +23,8 @@ Segment = tuple[str, float | None, float | None]
 
 BATCH_FILES = 64
 SILENT_SWING = 1e-5  # Under one step of 16-bit audio.
-_CACHE_FILE = f"probes-1-{MAX_CLIP_SECONDS}s.sqlite"  # Raise the number when decoding changes.
+_CACHE_FILE = f"probes-2-{MAX_CLIP_SECONDS}s.sqlite"  # Raise the number when decoding changes.
+_COLUMNS = ("seconds", "sound", "problem", *Traits._fields)
 
 
 class Probe(NamedTuple):
@@ -31,6 +33,9 @@ class Probe(NamedTuple):
     seconds: float = 0.0
     sound: str = ""
     problem: str = ""
+    traits: Traits = Traits()
+    recording: str = ""
+    """The digest of the whole file."""
 
 
 def hash_files(files: Sequence[str]) -> list[Probe]:
@@ -52,12 +57,12 @@ def decode_clips(clips: Sequence[tuple[str, Segment]]) -> list[Probe]:
     probes = []
     for digest, segment in clips:
         try:
-            waveform = load(*segment)
+            waveform, traits = examine(*segment)
         except AudioError as error:
             probes.append(Probe("" if isinstance(error, UnreachableError) else digest, problem=error.reason))
         else:
             sound = "" if np.ptp(waveform) < SILENT_SWING else hash_content(waveform.tobytes())
-            probes.append(Probe(digest, len(waveform) / SAMPLE_RATE, sound))
+            probes.append(Probe(digest, len(waveform) / SAMPLE_RATE, sound, "", traits))
     return probes
 
 
@@ -73,17 +78,21 @@ def probe_entries(entries: Sequence[Entry], cache: Path | None) -> list[Probe]:
     try:
         with closing(_open_cache(cache)) as store:
             rows = (store.execute("SELECT * FROM probes WHERE digest = ?", [digest]).fetchone() for digest in segments)
-            known = {row[0]: Probe(*row) for row in rows if row}
+            known = {row[0]: Probe._make((*row[:4], Traits(*row[4:]), "")) for row in rows if row}
             unknown = [(digest, segment) for digest, segment in segments.items() if digest not in known]
             fresh: list[Probe] = []
             for batch in _in_batches(decode_clips, unknown):
                 fresh += batch
                 with store:  # One transaction a batch: an interrupted run keeps what it has learnt.
-                    store.executemany("REPLACE INTO probes VALUES (?, ?, ?, ?)", [p for p in batch if p.digest])
+                    kept = [(*probe[:4], *probe.traits) for probe in batch if probe.digest]
+                    store.executemany(f"REPLACE INTO probes VALUES (?{', ?' * len(_COLUMNS)})", kept)
     except sqlite3.Error as error:
         raise RaysearchError(f"The cache {_CACHE_FILE} in {cache} failed ({error}). It is safe to delete.") from error
     known.update(zip((digest for digest, _ in unknown), fresh, strict=True))
-    return [known[digest] if digest else hashed[entry.uri] for digest, entry in zip(digests, entries, strict=True)]
+    return [
+        known[digest]._replace(recording=hashed[entry.uri].digest) if digest else hashed[entry.uri]
+        for digest, entry in zip(digests, entries, strict=True)
+    ]
 
 
 def _in_batches(function: Callable[[Sequence[Any]], list[Probe]], items: Sequence[Any]) -> Iterator[list[Probe]]:
@@ -100,7 +109,7 @@ def _open_cache(cache: Path | None) -> sqlite3.Connection:
         cache.mkdir(parents=True, exist_ok=True)
     store = sqlite3.connect(cache / _CACHE_FILE if cache else ":memory:", timeout=60)
     store.execute("PRAGMA synchronous = OFF")  # Still atomic if the process dies; only a power cut can spoil it.
-    store.execute("CREATE TABLE IF NOT EXISTS probes (digest TEXT PRIMARY KEY, seconds REAL, sound TEXT, problem TEXT)")
+    store.execute(f"CREATE TABLE IF NOT EXISTS probes (digest TEXT PRIMARY KEY, {', '.join(_COLUMNS)})")
     return store
 
 

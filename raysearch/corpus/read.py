@@ -15,9 +15,10 @@ from raysearch.corpus.assign import complete_splits, read_given_splits
 from raysearch.corpus.corpus import Clip, Corpus, Split
 from raysearch.corpus.labels import make_task, read_labels
 from raysearch.corpus.listing import WITHHELD, Entry, Listing, some, split_named
-from raysearch.corpus.numbers import to_text
+from raysearch.corpus.numbers import is_no_value, to_text
 from raysearch.corpus.options import CorpusOptions
 from raysearch.corpus.probe import Probe, probe_entries
+from raysearch.corpus.recordings import with_origins
 from raysearch.corpus.sources.columns import IGNORE
 from raysearch.corpus.sources.folders import list_files, list_folder
 from raysearch.corpus.sources.locate import likely_cause
@@ -40,16 +41,18 @@ def read_corpus(
     cache: Path | None = None,
     strict: bool = True,
     for_training: bool = True,
+    is_format_1: bool = False,
 ) -> Corpus:
     """Reads a table or a folder, local or at a URI.
 
     `cache` is a folder that remembers what decoding each clip showed. Without `strict`, what would stop a sweep
     becomes a warning. Without `for_training`, one class is enough and clips that have no split are test.
+    `is_format_1` gives the splits that a sweep of that format was stored with: they ignore recordings.
     """
-    listing = _list_labelled(uris.absolute(str(data)), options or CorpusOptions())
+    listing = _list_labelled(uris.absolute(str(data)), options or CorpusOptions(), cache)
     listing.strict = strict
     _name_entries(listing.entries)
-    _apply_options(listing)
+    _apply_options(listing, is_format_1)
     probes = _probe(listing, cache)
 
     given = read_given_splits(listing)
@@ -59,8 +62,9 @@ def read_corpus(
         _skip_unplaced(listing, has_splits=bool(given))
         clips = [_clip(entry, probes[entry.id]) for entry in listing.entries]
         checks.check_speaker_overlap(listing, clips)
+        clips, ties = (clips, "") if listing.has_origins or is_format_1 else with_origins(listing, clips)
         clips, made = complete_splits(listing, clips, is_scale, seed)
-        on_splits = f"{given} {made}".strip()
+        on_splits = f"{given} {made}".strip() + (f" Clips of one recording were told by: {ties}." if ties else "")
     else:
         clips = [_clip(entry, probes[entry.id], "test") for entry in listing.entries]
         on_splits = given or "None were made."
@@ -79,15 +83,15 @@ def read_corpus(
 
 
 def list_audio(inputs: Sequence[str | Path], options: CorpusOptions | None = None) -> list[Clip]:
-    """The clips that files, folders and tables name, in order. No audio is opened, and no label is needed."""
-    entries = [entry for item in inputs for entry in _list_unlabelled(str(item), options or CorpusOptions())]
+    """The clips that files, folders and tables name, in order. No label is needed."""
+    entries = [entry for item in inputs for entry in _list_unlabelled(str(item), options or CorpusOptions(), None)]
     _name_entries(entries)
     return [_clip(entry) for entry in entries]
 
 
 def read_unlabelled(data: str | Path, cache: Path | None = None) -> list[Clip]:
     """The usable clips of a folder or table, with digests and durations but no labels. Logs those it skips."""
-    listing = Listing(CorpusOptions(), entries=_list_unlabelled(str(data), CorpusOptions()))
+    listing = Listing(CorpusOptions(), entries=_list_unlabelled(str(data), CorpusOptions(), cache))
     _name_entries(listing.entries)
     probes = _probe(listing, cache)
     if listing.skipped:
@@ -97,21 +101,21 @@ def read_unlabelled(data: str | Path, cache: Path | None = None) -> list[Clip]:
     return [_clip(entry, probes[entry.id]) for entry in listing.entries]
 
 
-def _list_labelled(uri: str, options: CorpusOptions) -> Listing:
+def _list_labelled(uri: str, options: CorpusOptions, cache: Path | None) -> Listing:
     if _is_folder(uri):
-        listing = list_folder(uri, options)
+        listing = list_folder(uri, options, cache)
     elif suffix(uri) in AUDIO_SUFFIXES:
         raise RaysearchError(f"{uri} is one audio file. A corpus is a table of files and labels, or a folder.")
     elif options.layout not in (None, "compare"):
         raise RaysearchError(f"--layout describes a folder, and {uri} is not one.")
     else:
-        listing = _list_table(uri, options, needs_labels=True)
+        listing = _list_table(uri, options, True, cache)
     if listing.options.subset:
         raise RaysearchError("--subset needs a folder of CREMA-D or RAVDESS files, and this is neither.")
     return listing
 
 
-def _list_unlabelled(item: str, options: CorpusOptions) -> list[Entry]:
+def _list_unlabelled(item: str, options: CorpusOptions, cache: Path | None) -> list[Entry]:
     uri = uris.absolute(item)
     if _is_folder(uri):
         entries = list_files(uri)
@@ -120,18 +124,20 @@ def _list_unlabelled(item: str, options: CorpusOptions) -> list[Entry]:
         return entries
     if suffix(uri) in TABLE_SUFFIXES:
         # Columns that a model's training table had need not be in this one.
-        kept = CorpusOptions(path_column=options.path_column, audio_root=options.audio_root)
-        listing = _list_table(uri, kept, needs_labels=False)
+        kept = CorpusOptions(**options.model_dump(include={"path_column", "start_column", "end_column", "audio_root"}))
+        listing = _list_table(uri, kept, False, cache)
         if listing.skipped:
             _log.warning("Skipped in %s: %s", item, some(f"{each.path} {each.reason}" for each in listing.skipped))
+        for warning in listing.warnings:
+            _log.warning("%s", warning)
         return listing.entries
     return [Entry(item, uri)]
 
 
-def _list_table(uri: str, options: CorpusOptions, needs_labels: bool) -> Listing:
+def _list_table(uri: str, options: CorpusOptions, needs_labels: bool, cache: Path | None) -> Listing:
     if folder := compare.challenge_folder(uri):
         return compare.list_challenge(folder, uri, options, needs_labels)
-    return list_table(uri, options, needs_labels)
+    return list_table(uri, options, needs_labels, cache)
 
 
 def _is_folder(uri: str) -> bool:
@@ -156,7 +162,7 @@ def _name_entries(entries: Sequence[Entry]) -> None:
         uses[entry.id] += 1
 
 
-def _apply_options(listing: Listing) -> None:
+def _apply_options(listing: Listing, is_format_1: bool) -> None:
     options, entries = listing.options, listing.entries
     for role in ("speaker", "split"):
         if (getattr(options, f"{role}_column") or "").lower() == IGNORE:
@@ -176,6 +182,13 @@ def _apply_options(listing: Listing) -> None:
         # macOS spells an accent as two characters, and Windows as one.
         entry.label = unicodedata.normalize("NFC", entry.label.encode(errors="replace").decode()).strip()
         entry.speaker = "" if entry.speaker == WITHHELD else unicodedata.normalize("NFKC", entry.speaker).strip()
+        if _names_nobody(entry.speaker) and not is_format_1:
+            entry.speaker = ""
+
+
+def _names_nobody(speaker: str) -> bool:
+    is_a_name = speaker in ("Na", "Nan", "Nat", "nat")
+    return (is_no_value(speaker) and not is_a_name) or speaker.lower() in ("unknown", "n.a.", "<na>", "--")
 
 
 def _probe(listing: Listing, cache: Path | None) -> dict[str, Probe]:
@@ -234,4 +247,7 @@ def _clip(entry: Entry, probe: Probe = _UNPROBED, default_split: Split | None = 
         fold=int(entry.fold) if entry.fold.isdecimal() else None,
         columns=entry.columns,
         sound=probe.sound,
+        recording=probe.recording,
+        origin=entry.origin,
+        traits=probe.traits,
     )

@@ -13,6 +13,7 @@ from raysearch.errors import RaysearchError
 
 _HEADER = ["path", "label", "speaker", "split", "fold", "start", "end"]
 _HEADER += [f"raysearch_{name}" for name in ("id", "path", "task", "positive", "skipped")]
+_ORIGIN = "raysearch_origin"
 _OTHER = "column:"  # The user's own columns may be called anything, `label` and `split` included.
 
 
@@ -25,7 +26,7 @@ def write_table(corpus: Corpus, path: Path, locate: Callable[[Clip], str]) -> No
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         writer = csv.writer(file)
-        writer.writerow(_HEADER + [_OTHER + name for name in others])
+        writer.writerow([*_HEADER, _ORIGIN, *(_OTHER + name for name in others)])
         for clip in corpus.clips:
             usual = [
                 locate(clip),
@@ -36,11 +37,11 @@ def write_table(corpus: Corpus, path: Path, locate: Callable[[Clip], str]) -> No
                 clip.start_s,
                 clip.end_s,
             ]
-            ours = [clip.id, clip.path, task.kind, task.positive, None]
+            ours = [clip.id, clip.path, task.kind, task.positive, None, clip.origin]
             writer.writerow([*usual, *ours, *(clip.columns.get(name) for name in others)])
         for item in corpus.skipped:
             cells = {"raysearch_path": item.path, "raysearch_skipped": item.reason}
-            writer.writerow([cells.get(name) for name in _HEADER] + [None] * len(others))
+            writer.writerow([cells.get(name) for name in _HEADER] + [None] * (1 + len(others)))
 
 
 def is_written_table(header: list[str]) -> bool:
@@ -49,7 +50,7 @@ def is_written_table(header: list[str]) -> bool:
 
 def list_written_table(header: list[str], rows: Iterable[Row], folder: str) -> Listing:
     """The user's options were applied before it was written, so the table's own replace them."""
-    listing = Listing(CorpusOptions(), "A table that raysearch wrote.", root=folder)
+    listing = Listing(CorpusOptions(), "A table that raysearch wrote.", root=folder, has_origins=True)
     for number, cells in rows:
         try:
             row = dict(zip(header, cells, strict=True))
@@ -73,7 +74,8 @@ def list_written_table(header: list[str], rows: Iterable[Row], folder: str) -> L
                 speaker=row["speaker"],
                 split=row["split"],
                 fold=row["fold"],
-                columns={name.removeprefix(_OTHER): row[name] for name in header[len(_HEADER) :]},
+                columns={name.removeprefix(_OTHER): row[name] for name in header if name.startswith(_OTHER)},
+                origin=row.get(_ORIGIN, ""),
                 id=row["raysearch_id"],
             )
         )

@@ -9,7 +9,8 @@ from raysearch.corpus.task import Outputs, Targets, Task
 from raysearch.errors import RaysearchError
 from raysearch.evaluation.baseline import guess
 from raysearch.evaluation.bootstrap import Bootstrap, Groups
-from raysearch.evaluation.metrics import measure, measure_all, measure_weighted
+from raysearch.evaluation.least_width import least_interval
+from raysearch.evaluation.metrics import is_defined, measure, measure_all, measure_weighted
 from raysearch.evaluation.scores import Scores
 
 
@@ -23,14 +24,16 @@ def assess(
     breakdowns = {name: _break_down(task, targets, outputs, cells) for name, cells in columns.items()}
     targets, outputs = bootstrap.targets, bootstrap.select(outputs)
     values = measure_all(task, targets, outputs)
-    scores = Scores(clips=len(targets), values=values, breakdowns=breakdowns)
+    undefined = [metric for metric in values if not is_defined(metric, task, targets)]
+    scores = Scores(clips=len(targets), values=values, undefined=undefined, breakdowns=breakdowns)
 
     resampled = bootstrap.resample(
         lambda weights: np.stack([measure_weighted(metric, task, targets, outputs, weights) for metric in values])
     )
     for (metric, value), row in zip(values.items(), resampled, strict=True):
-        low, high = bootstrap.interval(row) or (value, value)
-        scores.intervals[metric] = (min(low, value), max(high, value))
+        if metric not in undefined:
+            ends = [value, *(bootstrap.interval(row) or ()), *least_interval(metric, task, value, bootstrap)]
+            scores.intervals[metric] = (min(ends), max(ends))
         measured_by, constant = guess(metric, task, targets)
         scores.baseline[metric] = measure(measured_by, task, targets, constant)
 
@@ -52,11 +55,19 @@ def assess(
     return scores
 
 
-def _break_down(task: Task, targets: Targets, outputs: Outputs, cells: Sequence[str]) -> dict[str, dict[str, float]]:
+def _break_down(
+    task: Task, targets: Targets, outputs: Outputs, cells: Sequence[str]
+) -> dict[str, dict[str, int | float | None]]:
     clips_of = defaultdict(list)
     for clip in np.flatnonzero(~np.isnan(targets)).tolist():
         clips_of[str(cells[clip])].append(clip)
+    return {cell: _of_group(task, targets[clips], outputs[clips]) for cell, clips in sorted(clips_of.items())}
+
+
+def _of_group(task: Task, targets: Targets, outputs: Outputs) -> dict[str, int | float | None]:
+    values = measure_all(task, targets, outputs)
     return {
-        cell: {"clips": len(clips), **measure_all(task, targets[clips], outputs[clips])}
-        for cell, clips in sorted(clips_of.items())
+        "clips": len(targets),
+        **{f"clips({name})": int((targets == at).sum()) for at, name in enumerate(task.classes)},
+        **{metric: value if is_defined(metric, task, targets) else None for metric, value in values.items()},
     }

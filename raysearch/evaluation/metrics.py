@@ -40,6 +40,17 @@ def check_metric(name: str, task: Task) -> None:
     raise RaysearchError(f"Unknown metric '{name}'. {suggest(name, names)}")
 
 
+def is_correlation(metric: str) -> bool:
+    return metric in _CORRELATIONS
+
+
+def is_defined(metric: str, task: Task, targets: Targets) -> bool:
+    """Whether these labels allow the metric. Where they do not, `measure` gives a neutral value, for ranking only."""
+    if metric == "recall" and task.positive is not None:
+        return task.classes.index(task.positive) in targets
+    return bool(targets.min() < targets.max()) or not (metric == "auc" or is_correlation(metric))
+
+
 def sign(metric: str) -> int:
     """+1 where higher is better, -1 where lower is."""
     return -1 if metric in _ERRORS else 1

@@ -7,12 +7,18 @@ class Scores(BaseModel):
     clips: int
     values: dict[str, float]
     """By metric name; always finite."""
+    undefined: list[str] = Field(default_factory=list)
+    """The metrics that these clips do not allow, such as AUC with one class. Their `values` are not to be shown."""
     intervals: dict[str, tuple[float, float]] = Field(default_factory=dict)
-    """95% bootstrap intervals over speakers."""
+    """95% intervals over speakers."""
     baseline: dict[str, float] = Field(default_factory=dict)
     """What guessing scores: chance, the majority class or the mean."""
     per_class: dict[str, dict[str, float]] = Field(default_factory=dict)
     confusion: list[list[int]] = Field(default_factory=list)
     """[true class][predicted class]"""
-    breakdowns: dict[str, dict[str, dict[str, float]]] = Field(default_factory=dict)
-    """By column, then its value, then metric name or `clips`."""
+    breakdowns: dict[str, dict[str, dict[str, int | float | None]]] = Field(default_factory=dict)
+    """By column, then its value, then `clips`, `clips(CLASS)` or a metric's name. None is undefined."""
+
+    @property
+    def shown(self) -> dict[str, float | None]:
+        return {metric: None if metric in self.undefined else value for metric, value in self.values.items()}

@@ -13,17 +13,6 @@ _SHUFFLES = 499
 _SHUFFLE_P = 0.01
 
 
-def share_better(
-    metric: str, task: Task, targets: Targets, outputs_a: Outputs, outputs_b: Outputs, groups: Groups, seed: int
-) -> float:
-    """The share of paired speaker resamples in which a beats b. A tie is not a win."""
-    bootstrap = Bootstrap(targets, groups, seed)
-    if not len(bootstrap.targets):
-        return 0.0
-    leads = _leads(bootstrap, task, (metric, bootstrap.select(outputs_a)), (metric, bootstrap.select(outputs_b)))
-    return float((leads > 0).sum() / max(1, np.isfinite(leads).sum()))
-
-
 def verdicts(
     metric: str,
     task: Task,
@@ -37,6 +26,8 @@ def verdicts(
     bootstrap = Bootstrap(targets, groups, seed)
     if not len(bootstrap.targets):
         return [f"The {split_name} clips have no labels, so the winner cannot be judged on them."]
+    if np.ptp(bootstrap.targets) == 0:
+        return [f"Every {split_name} clip has the same label, so the winner cannot be judged on them."]
     leaders = [(name, bootstrap.select(outputs)) for name, outputs in ranked[:2]]
     sentences = [_against_chance(bootstrap, metric, task, *leaders[0], split_name)]
     if len(leaders) > 1:

@@ -7,7 +7,6 @@ import hashlib
 import json
 import os
 import re
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -98,11 +97,5 @@ def _from_hub(name: str, commit: str | None, download: bool) -> Path:
 def _digest(folder: Path) -> str:
     digest = hashlib.sha256()
     for path in sorted(path for pattern in _FILES for path in folder.glob(pattern)):
-        status = path.stat()
-        digest.update(path.name.encode() + _file_digest(path, status.st_size, status.st_ctime_ns))
+        digest.update(path.name.encode() + bytes.fromhex(file_digest(path)))
     return digest.hexdigest()[:40]
-
-
-@cache
-def _file_digest(path: Path, size: int, changed_ns: int) -> bytes:
-    return bytes.fromhex(file_digest(path))

@@ -10,16 +10,18 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from raysearch.back_ends.back_end import BackEnd
+from raysearch.corpus.heard import Heard
 from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
 from raysearch.families.base import ModelState
-from raysearch.files import file_name, replace_folder, write_atomically
+from raysearch.files import file_digest, file_name, replace_folder, write_atomically
 from raysearch.models.calibration import Calibration
 from raysearch.models.composite import Composite, EarlyFusion, LateFusion, Recipe, Single, front_ends
-from raysearch.models.state_file import read_state, write_state
+from raysearch.models.state_file import read_state, state_bytes
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
+_HEARD = "heard.hashes.safetensors"
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,15 @@ class Bundle:
     folder: Path
     task: Task
     model: Composite
+    heard: Heard | None
+    """None if the first release wrote it."""
 
 
-def write_bundle(folder: Path, task: Task, model: Composite, self_contained: bool = True) -> None:
+def write_bundle(folder: Path, task: Task, model: Composite, heard: Heard, self_contained: bool = True) -> None:
     """Replaces any bundle at `folder` once the new one is whole. `self_contained` packs pretrained encoders."""
     draft = folder.with_name(f".{folder.name}.part")
     shutil.rmtree(draft, ignore_errors=True)
-    manifest = {
+    manifest: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "raysearch": version("raysearch"),
         "task": asdict(task),
@@ -41,6 +45,9 @@ def write_bundle(folder: Path, task: Task, model: Composite, self_contained: boo
     }
     for front_end in front_ends([model]) if self_contained else ():
         front_end.pack(draft)
+    write_atomically(draft / _HEARD, state_bytes(ModelState({}, heard.arrays())))
+    files = sorted(path for path in draft.rglob("*") if path.is_file())
+    manifest["sha256"] = {path.relative_to(draft).as_posix(): file_digest(path) for path in files}
     write_atomically(draft / MANIFEST, json.dumps(manifest, indent=1, ensure_ascii=False))
     replace_folder(draft, folder)
 
@@ -52,19 +59,27 @@ def read_bundle(folder: Path) -> Bundle:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["format_version"] > FORMAT_VERSION:
             raise RaysearchError(f"{folder} was written by raysearch {manifest['raysearch']}. Upgrade to open it.")
-        return Bundle(folder, TypeAdapter(Task).validate_python(manifest["task"]), _read(folder, manifest["model"]))
-    except (ValueError, KeyError, TypeError) as error:
+        digests = manifest.get("sha256", {})
+        for name, digest in digests.items():
+            if not (folder / name).is_file() or file_digest(folder / name) != digest:
+                raise RaysearchError(
+                    f"{folder / name} is missing or damaged: it is not the file that {MANIFEST} names."
+                )
+        heard = Heard(**read_state(folder / _HEARD).arrays) if _HEARD in digests else None
+        task = TypeAdapter(Task).validate_python(manifest["task"])
+        return Bundle(folder, task, _read(folder, manifest["model"]), heard)
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise RaysearchError(f"{folder / MANIFEST} is damaged: {error!r}") from None
 
 
 def _write(folder: Path, model: Composite) -> dict[str, Any]:
     entry: dict[str, Any] = {"name": model.name, "calibration": asdict(model.calibration)}
     if isinstance(model, Single):
-        write_state(_weights(folder, model.name), model.state)
+        write_atomically(_weights(folder, model.name), state_bytes(model.state))
         return entry | {"kind": "single", "config": model.recipe.document}
     entry["members"] = [_write(folder, member) for member in model.members]
     if isinstance(model, EarlyFusion):
-        write_state(_weights(folder, model.name), ModelState({}, model.back_end.arrays()))
+        write_atomically(_weights(folder, model.name), state_bytes(ModelState({}, model.back_end.arrays())))
         return entry | {"kind": "early_fusion"}
     return entry | {"kind": "late_fusion", "weights": model.weights}
 

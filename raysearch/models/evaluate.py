@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from raysearch.corpus.corpus import Clip, Corpus, Indices
+from raysearch.corpus.heard import Heard
 from raysearch.corpus.options import CorpusOptions
 from raysearch.corpus.read import read_corpus
 from raysearch.corpus.task import Outputs, Task
@@ -32,11 +33,27 @@ def score_corpus(
     """The scores on another corpus, and a note on each thing that they leave out."""
     corpus = read_for_task(data, predictor.task, options, cache)
     clips = np.flatnonzero(~np.isnan(corpus.targets))
-    notes = [skipped.note for skipped in corpus.skipped]
+    notes = [*(skipped.note for skipped in corpus.skipped), *corpus.warnings]
     if len(clips) < len(corpus):
         notes.append(f"{len(corpus) - len(clips)} clips are not scored: their label is missing or new to the model.")
+    clips = _new_to(predictor.heard, corpus, clips, notes)
     _, outputs = predictor.outputs([corpus.clips[at] for at in clips.tolist()])
     return score_clips(corpus, clips, outputs, breakdown), notes
+
+
+def _new_to(heard: Heard | None, corpus: Corpus, clips: Indices, notes: list[str]) -> Indices:
+    if heard is None:
+        notes.append("The model is too old to know which clips it learnt from. If they are here, the score flatters.")
+        return clips
+    is_heard = heard.covers(corpus.clips)[clips]
+    why = "the model learnt from them, or from their speakers or recordings"
+    if is_heard.all():
+        raise RaysearchError(f"None of the {len(clips):,} labelled clips can be scored: {why}. Use other speakers.")
+    if is_heard.any():
+        notes.append(f"{is_heard.sum():,} of {len(clips):,} clips were left out: {why}.")
+    elif heard.shares_name([clip for clip in corpus.clips if clip.speaker]).any():
+        notes.append("Some speakers' names are known to the model, but no audio is: they were taken for other people.")
+    return clips[~is_heard]
 
 
 def read_for_task(data: str, task: Task, options: CorpusOptions, cache: Path | None = None) -> Corpus:

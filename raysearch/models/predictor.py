@@ -40,7 +40,7 @@ class Prediction:
 class Predictor:
     def __init__(self, folder: Path, device: str = "cpu") -> None:
         bundle = read_bundle(folder)
-        self.task, self._model = bundle.task, bundle.model
+        self.task, self.heard, self._model, self._folder = bundle.task, bundle.heard, bundle.model, folder
         self._runner = Runner(bundle.task, device)
         self._front_ends = [front_end.unpacked(folder) for front_end in front_ends([bundle.model])]
 
@@ -73,8 +73,19 @@ class Predictor:
         ):
             paths += [path for path, _ in batch]
             features = extract(self._front_ends, [waveform for _, waveform in batch], self._runner.device)
-            results.append(method(self._model, features))
+            results.append(self._checked(method, features))
         return paths, np.concatenate(results or [np.empty((0, self.task.outputs), np.float32)])
+
+    def _checked(self, method: Callable[[Composite, Features], Outputs], features: Features) -> Outputs:
+        """The first release's bundles have no digests, so their damage shows only here."""
+        try:
+            with np.errstate(all="ignore"):
+                result = method(self._model, features)
+        except (ValueError, KeyError, IndexError, RuntimeError) as error:
+            raise RaysearchError(f"The model in {self._folder} cannot be run, and may be damaged: {error}") from error
+        if not np.isfinite(result).all():
+            raise RaysearchError(f"The model in {self._folder} gives values that are not numbers. It may be damaged.")
+        return result
 
 
 def predictions_from(task: Task, paths: Sequence[str], outputs: Outputs) -> list[Prediction]:

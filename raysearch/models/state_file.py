@@ -1,9 +1,13 @@
 """A model's state as one safetensors file, with its facts as JSON in the header. No pickle is involved."""
 
+import hashlib
 import json
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
@@ -12,20 +16,32 @@ from raysearch.families.base import ModelState
 from raysearch.files import write_atomically
 
 
-def state_bytes(state: ModelState) -> bytes:
+def state_bytes(state: ModelState, with_digest: bool = False) -> bytes:
+    """Without the digest, equal states give equal bytes."""
     # safetensors writes an array's memory as it lies, whatever its strides.
     arrays = {name: np.asarray(array, order="C") for name, array in state.arrays.items()}
-    return save(arrays, metadata={"facts": json.dumps(state.facts)})
+    digest = {"sha256": _digest(arrays)} if with_digest else {}
+    return save(arrays, metadata={"facts": json.dumps(state.facts)} | digest)
 
 
 def write_state(path: Path, state: ModelState) -> None:
-    write_atomically(path, state_bytes(state))
+    write_atomically(path, state_bytes(state, with_digest=True))
 
 
 def read_state(path: Path) -> ModelState:
     try:
         with safe_open(path, framework="numpy") as file:
-            names = file.keys()
-            return ModelState(json.loads(file.metadata()["facts"]), {name: file.get_tensor(name) for name in names})
-    except (SafetensorError, FileNotFoundError, KeyError, TypeError) as error:
+            names, metadata = file.keys(), file.metadata()
+            state = ModelState(json.loads(metadata["facts"]), {name: file.get_tensor(name) for name in names})
+    except (SafetensorError, FileNotFoundError, KeyError, TypeError, ValueError) as error:
         raise RaysearchError(f"{path} is missing or damaged: {error}") from None
+    if "sha256" in metadata and metadata["sha256"] != _digest(state.arrays):
+        raise RaysearchError(f"{path} is damaged: its content does not match its digest.")
+    return state
+
+
+def _digest(arrays: Mapping[str, NDArray[Any]]) -> str:
+    digest = hashlib.sha256()
+    for name in sorted(arrays):
+        digest.update(arrays[name].reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()

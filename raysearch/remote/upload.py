@@ -65,10 +65,11 @@ class Upload:
     def _unlabelled(self, data: str) -> str:
         if as_typed := self._left_to_the_cluster(data, "unlabelled"):
             return as_typed
-        rows = [(self._locate(clip), clip.start_s, clip.end_s) for clip in read_unlabelled(data, self._store.cache)]
+        clips = read_unlabelled(data, self._store.cache)
+        rows = [(self._locate(clip), clip.start_s, clip.end_s, clip.speaker) for clip in clips]
         table = self._scratch / "unlabelled.csv"
         with table.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([("path", "start", "end"), *rows])
+            csv.writer(file).writerows([("path", "start", "end", "speaker"), *rows])
         return self._add(table.name, table)
 
     def _left_to_the_cluster(self, data: str, folder: str, options: CorpusOptions | None = None) -> str | None:

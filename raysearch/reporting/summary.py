@@ -27,7 +27,7 @@ def _row(row: ModelResult) -> dict[str, Any]:
     scored = {"dev": row.dev, "test": row.test}
     return {
         **row.model_dump(mode="json", exclude={"dev", "test", "members", "attention"}),
-        **{split: scores.values if scores else {} for split, scores in scored.items()},
+        **{split: scores.shown if scores else {} for split, scores in scored.items()},
         "members": list(row.members),
         "weights": row.members,
         "details": {

@@ -44,13 +44,14 @@ def figures(model: ModelResult, metric: str) -> dict[str, float]:
     named = {}
     for split, scores in splits.items():
         name = f"{split}_{metric}"
-        named[name] = scores.values[metric]
+        if metric not in scores.undefined:
+            named[name] = scores.values[metric]
         if metric in scores.intervals:
             named[f"{name}_low"], named[f"{name}_high"] = scores.intervals[metric]
         if metric in scores.baseline:
             named[f"{name}_baseline"] = scores.baseline[metric]
     for split, scores in splits.items():
-        named.update({f"{split}_{name}": value for name, value in scores.values.items()})
+        named.update({f"{split}_{name}": value for name, value in scores.shown.items() if value is not None})
     extras = {
         f"dev_{metric}_perturbed": model.dev_robust,
         "size_bytes": model.size_bytes,

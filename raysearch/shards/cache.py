@@ -2,8 +2,10 @@
 
 A shard has a row a clip: its `digest`, its number of `frames`, and its `values` as little-endian bytes, frame by
 frame: float32, or int16 counts of the front end's `step`. Bytes, unlike a list column, move at the speed of a copy.
+Every page has a checksum. A shard that fails one is deleted, and its clips are computed again.
 """
 
+import functools
 import hashlib
 import secrets
 import time
@@ -26,6 +28,8 @@ from raysearch.features.front_end import FrontEnd
 _SCHEMA = pa.schema(
     [("digest", pa.string(), False), ("frames", pa.int64(), False), ("values", pa.large_binary(), False)]
 )
+_NAME = b"raysearch.shard"
+"""Under this key a shard holds its own name. One that does not is another's copy, or too old to have checksums."""
 _ABANDONED_AFTER_S = 3600
 
 
@@ -48,7 +52,7 @@ def missing(clips: Sequence[Clip], front_ends: Iterable[FrontEnd], cache: Path) 
 def lacking(clips: Sequence[Clip], front_ends: Iterable[FrontEnd], cache: Path) -> dict[FrontEnd, set[str]]:
     """For each front end, the digests that are in no readable shard."""
     digests = _digests(clips)
-    return {front_end: digests - _locate(digests, front_end, cache).keys() for front_end in dict.fromkeys(front_ends)}
+    return {front_end: digests - _intact(digests, front_end, cache) for front_end in dict.fromkeys(front_ends)}
 
 
 def read_frames(clips: Sequence[Clip], front_end: FrontEnd, cache: Path) -> Frames:
@@ -115,7 +119,13 @@ def write_shard(table: pa.Table, path: Path) -> None:
         with pa.OSFile(str(partial), "wb") as file:
             # Features neither repeat nor compress. Small pages keep the writer's buffers in a core's cache.
             pq.write_table(
-                table, file, compression="none", use_dictionary=False, write_statistics=False, write_batch_size=8
+                table.replace_schema_metadata({_NAME: _own_name(path)}),
+                file,
+                compression="none",
+                use_dictionary=False,
+                write_statistics=False,
+                write_batch_size=8,
+                write_page_checksum=True,
             )
         partial.replace(path)
     except OSError as error:
@@ -141,22 +151,65 @@ def _digests(clips: Sequence[Clip]) -> set[str]:
     return digests
 
 
+def _intact(digests: set[str], front_end: FrontEnd, cache: Path) -> set[str]:
+    places = _locate(digests, front_end, cache)
+    if damaged := [shard for shard in {place.shard for place in places.values()} if not _is_sound(shard)]:
+        for shard in damaged:
+            _discard(shard)
+        places = {digest: place for digest, place in places.items() if place.shard not in damaged}
+    return set(places)
+
+
+def _is_sound(shard: Path) -> bool:
+    try:
+        status = shard.stat()
+        _check(shard, status.st_size, status.st_ctime_ns)
+    except (OSError, RaysearchError):
+        return False
+    return True
+
+
+@functools.cache
+def _check(shard: Path, size: int, changed_ns: int) -> None:
+    _read_values(shard)
+
+
+def _discard(shard: Path) -> None:
+    with suppress(OSError):
+        shard.unlink()
+
+
+def _own_name(shard: Path) -> bytes:
+    return f"{shard.parent.name}/{shard.name}".encode()
+
+
+def _read(shard: Path, columns: list[str]) -> pa.Table:
+    with pa.memory_map(str(shard)) as file:
+        parquet = pq.ParquetFile(file, page_checksum_verification=True)
+        table = parquet.read(columns, use_threads=False)
+        if (parquet.schema_arrow.metadata or {}).get(_NAME) != _own_name(shard) or len(
+            table
+        ) != parquet.metadata.num_rows:
+            raise ValueError("it is not the shard that its name says")
+        return table
+
+
 def _locate(digests: set[str], front_end: FrontEnd, cache: Path) -> dict[str, _Place]:
     places: dict[str, _Place] = {}
     for shard in sorted((cache / front_end.key).glob("*.parquet")):
         try:
-            with pa.OSFile(str(shard)) as file:
-                index = pq.ParquetFile(file).read(["digest", "frames"], use_threads=False).to_pydict()
+            index = _read(shard, ["digest", "frames"]).to_pydict()
             rows = enumerate(zip(index["digest"], index["frames"], strict=True))
-        except (OSError, KeyError, ValueError, pa.ArrowException):
-            continue  # Truncated or damaged: its clips count as missing.
+        except (OSError, KeyError, ValueError, pa.ArrowException) as error:
+            if not getattr(error, "errno", None):  # The system's own errors say nothing of the file's content.
+                _discard(shard)
+            continue
         places |= {digest: _Place(shard, row, frames) for row, (digest, frames) in rows if digest in digests}
     return places
 
 
 def _read_values(shard: Path) -> pa.ChunkedArray:
     try:
-        with pa.memory_map(str(shard)) as file:
-            return pq.ParquetFile(file).read(["values"], use_threads=False).column(0)
-    except (OSError, pa.ArrowException) as error:
-        raise RaysearchError(f"{shard} is damaged ({error}). Delete it and run the command again.") from error
+        return _read(shard, ["values"]).column(0)
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise RaysearchError(f"{shard} is damaged ({error}). Run the command again to compute it anew.") from error

@@ -13,7 +13,7 @@ from raysearch.models.bundle import write_bundle
 from raysearch.models.composite import Composite
 from raysearch.records import MAIN_FOLD, Results
 from raysearch.reporting.tables import PLOTS_FOLDER, REPORT_FILE, as_yaml
-from raysearch.sweeps.store import Store
+from raysearch.sweeps.sweep import Sweep
 
 _ANSWERS = "answers"
 _SETTLED = ("bundles", "predictions", "folds/*/bundles", PLOTS_FOLDER)
@@ -25,14 +25,15 @@ def bundle_path(fold: str, name: str) -> Path:
 
 
 def save_answer(
-    store: Store, results: Results, models: Mapping[str, Mapping[str, Composite]], texts: Mapping[str, str]
+    sweep: Sweep, results: Results, models: Mapping[str, Mapping[str, Composite]], texts: Mapping[str, str]
 ) -> None:
     """`models` are by outer fold and row, and `texts` by path. The results give the paths of a finished sweep."""
-    own = Path(_ANSWERS, secrets.token_hex(4))
+    store, own = sweep.store, Path(_ANSWERS, secrets.token_hex(4))
     draft = store.folder / own
     for fold, of_fold in models.items():
         for name, model in of_fold.items():
-            write_bundle(draft / bundle_path(fold, name), results.sweep.task, model, self_contained=fold == MAIN_FOLD)
+            folder, heard = draft / bundle_path(fold, name), sweep.heard[fold]
+            write_bundle(folder, results.sweep.task, model, heard, self_contained=fold == MAIN_FOLD)
     for path, text in texts.items():
         write_atomically(draft / path, text)
     for row in results.models:

@@ -40,7 +40,7 @@ class Fits:
         known = np.union1d(self._partition.train, self._partition.dev)
         # The one place where labels leave the driver.
         self._labels = ray.put(Labels(known, sweep.corpus.targets[known], self._outer.contest.folds))
-        self._warm_starts = {family: ray.put(model.state) for family, model in sweep.inputs.warm_starts.items()}
+        self._warm_starts = {family: ray.put(model.state) for family, model in sweep.inputs.warm_start.models.items()}
         self._shares: dict[Study, Resources] = {}
 
     def share(self, spend: Fitting) -> Resources | None:

@@ -2,28 +2,25 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from raysearch.corpus.corpus import Clip, Corpus
-from raysearch.corpus.options import CorpusOptions
-from raysearch.corpus.read import read_corpus, read_unlabelled
 from raysearch.corpus.splits import Partition, final_partition, given_partition, outer_partitions
 from raysearch.errors import RaysearchError, suggest
 from raysearch.evaluation.metrics import check_metric, default_metric
 from raysearch.families.registry import BUILT_IN
 from raysearch.files import file_name
-from raysearch.models.bundle import MANIFEST, read_bundle
-from raysearch.models.composite import Single, singles
-from raysearch.models.evaluate import read_for_task
 from raysearch.models.state_file import state_bytes
 from raysearch.records import MAIN_FOLD, RESERVED_ROWS
 from raysearch.robust.grid import DEFAULT_GRID, Grid
 from raysearch.spaces.space import Space
 from raysearch.spaces.space_files import built_in_spaces, read_space
-from raysearch.sweeps.request import SweepRequest, name_after
+from raysearch.sweeps.outside_audio import WarmStart, read_more_audio, read_test_corpora, read_warm_start, tested_clips
+from raysearch.sweeps.request import SweepRequest
 from raysearch.sweeps.store import Store
+from raysearch.sweeps.stored_corpus import read_for_sweep
 
 
 @dataclass(frozen=True)
@@ -35,10 +32,10 @@ class Inputs:
     partitions: dict[str, Partition]
     """By fold. The main one comes first."""
     unlabelled: Sequence[Clip]
-    warm_starts: dict[str, Single]
-    """By family."""
+    warm_start: WarmStart
     grid: Grid
     test_corpora: dict[str, Corpus]
+    notes: list[str]
 
     @property
     def code(self) -> list[Path]:
@@ -61,30 +58,33 @@ class Inputs:
             "--seed": request.seed,
             "--cv": request.cv,
             "--unlabelled": _digest("".join(clip.digest for clip in self.unlabelled).encode()),
-            "--warm-start": {family: _digest(state_bytes(model.state)) for family, model in self.warm_starts.items()},
+            "--warm-start": {family: _digest(state_bytes(m.state)) for family, m in self.warm_start.models.items()},
         }
 
 
 def read_inputs(request: SweepRequest, store: Store) -> Inputs:
     spaces = read_spaces(request.spaces, request.skip_spaces)
     grid = Grid.read(request.robustness_grid) if request.robustness_grid else DEFAULT_GRID
-    corpus = read_corpus(request.data, request.corpus, request.seed, store.cache)
+    corpus = read_for_sweep(request, store)
     metric = request.metric or default_metric(corpus.task)
     check_metric(metric, corpus.task)
     columns = ["speaker", *corpus.columns]
     for column in request.breakdown:
         if column not in columns:
             raise RaysearchError(f"--breakdown: the corpus has no column '{column}'. {suggest(column, columns)}")
+    partitions, notes = partition(corpus, request), list[str]()
+    tested, more, warm = tested_clips(corpus, partitions), request.unlabelled, request.warm_start
     return Inputs(
         request=request,
         spaces=spaces,
         corpus=corpus,
         metric=metric,
-        partitions=partition(corpus, request),
-        unlabelled=_unlabelled(request, corpus, store),
-        warm_starts=_warm_starts(request.warm_start, store.workdir, spaces) if request.warm_start else {},
+        partitions=partitions,
+        unlabelled=read_more_audio(more, corpus, tested, store, notes) if more else [],
+        warm_start=read_warm_start(warm, store.workdir, spaces, tested, notes) if warm else WarmStart(),
         grid=grid,
-        test_corpora=read_test_corpora(request.test_corpora, corpus, store),
+        test_corpora=read_test_corpora(request.test_corpora, corpus, store, notes),
+        notes=notes,
     )
 
 
@@ -113,44 +113,6 @@ def partition(corpus: Corpus, request: SweepRequest) -> dict[str, Partition]:
         return {MAIN_FOLD: given_partition(corpus)}
     outer = outer_partitions(corpus, request.cv, request.seed)
     return {MAIN_FOLD: final_partition(corpus, request.seed)} | {f"fold-{n}": p for n, p in enumerate(outer, 1)}
-
-
-def read_test_corpora(named: Sequence[str], corpus: Corpus, store: Store) -> dict[str, Corpus]:
-    corpora: dict[str, Corpus] = {}
-    heard = {clip.sound for clip in corpus.clips} - {""}
-    for data in named:
-        other = read_for_task(data, corpus.task, CorpusOptions(), store.cache)
-        clips = [clip for clip in other.clips if clip.sound not in heard]
-        if not clips:
-            raise RaysearchError(f"--test-corpus: every clip of {data} is in the sweep's own corpus.")
-        name = name_after(data)
-        corpora[f"{name}-{len(corpora) + 1}" if name in corpora else name] = replace(other, clips=clips)
-    return corpora
-
-
-def _unlabelled(request: SweepRequest, corpus: Corpus, store: Store) -> list[Clip]:
-    """Copies of the corpus's own clips are left out, or dev and test audio could reach training this way."""
-    if not request.unlabelled:
-        return []
-    known = {clip.sound for clip in corpus.clips}
-    clips = [clip for clip in read_unlabelled(request.unlabelled, store.cache) if clip.sound not in known]
-    if not clips:
-        raise RaysearchError(f"--unlabelled: {request.unlabelled} holds no audio that is not already in the corpus.")
-    return clips
-
-
-def _warm_starts(source: str, workdir: Path, spaces: Sequence[Space]) -> dict[str, Single]:
-    if (Path(source) / MANIFEST).is_file() or "/" in source:
-        folders = [Path(source)]
-    else:
-        store = Store.existing(workdir, source)
-        folders = [store.folder / row.bundle for row in store.results().models if row.kind == "space" and row.bundle]
-    offered = reversed(singles(read_bundle(folder).model for folder in folders))
-    wanted = {space.family_name for space in spaces if space.family.starts_warm}
-    found = {model.recipe.document["family"]: model for model in offered if model.recipe.document["family"] in wanted}
-    if not found:
-        raise RaysearchError(f"--warm-start: {source} holds no network of a family that this sweep searches.")
-    return found
 
 
 def _digest(content: bytes) -> str:

@@ -35,7 +35,7 @@ class Leader:
         record = sweep.settings.record
         results = Results(sweep=record, models=leaderboard(evidence, rows), is_finished=False)
         results.winner.bundle = bundle_path(MAIN_FOLD, leader.name).as_posix() if has_models else None
-        save_answer(sweep.store, results, {MAIN_FOLD: {leader.name: evidence.model(leader)} if has_models else {}}, {})
+        save_answer(sweep, results, {MAIN_FOLD: {leader.name: evidence.model(leader)} if has_models else {}}, {})
         self._saved, self._finished = answer, None
         self._next_at = time.time() + min(_PAUSE_RATIO * (time.time() - began), _LONGEST_PAUSE_S)
 

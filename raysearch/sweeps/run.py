@@ -78,7 +78,7 @@ def run_sweep(
             progress.tick(force=True)  # Marks the sweep as running before its stored request changes.
             store.save(settings)
             tracker = stack.enter_context(Tracker(store.workdir, settings.record, store.folder))
-            sweep = Sweep(store, settings, inputs, hardware, clock, progress)
+            sweep = Sweep(store, settings, inputs, hardware, clock, progress, list(inputs.notes))
             search = Search(sweep, _checkpoints(store, backup, address), tracker.trial, is_embedded=address is None)
             search.run()
             results = _search_results(sweep, search) if request.search_only else _after_search(sweep, search)
@@ -112,7 +112,7 @@ def _search_results(sweep: Sweep, search: Search) -> Results:
     if sweep.store.has_results and sweep.store.results().winner.bundle:
         results.sweep.notes.append("`best` and `predict` keep the earlier models. Drop --search-only to renew them.")
     else:
-        save_answer(sweep.store, results, {}, {})
+        save_answer(sweep, results, {}, {})
     return results
 
 
@@ -126,7 +126,7 @@ def _after_search(sweep: Sweep, search: Search) -> Results:
     results, models, texts = test_results(sweep, search.evidence, rankings)
     results.advice = advice + _on_few_speakers(results)
     results.sweep.notes += dict.fromkeys(sweep.notes)
-    save_answer(sweep.store, results, models, texts)
+    save_answer(sweep, results, models, texts)
 
     sweep.progress.stage("robustness")
     stage = Robustness(sweep.pool, sweep.hardware, sweep.corpus, inputs.partitions, models, results)

@@ -10,6 +10,7 @@ from raysearch.audio.uris import absolute
 from raysearch.budget.admission import budget_for
 from raysearch.corpus.corpus import Corpus
 from raysearch.errors import RaysearchError
+from raysearch.evaluation.shortcuts import describe
 from raysearch.families.base import Hardware, Situation, Upgrade
 from raysearch.models.composite import Single
 from raysearch.records import SweepRecord
@@ -37,7 +38,7 @@ def resolve(inputs: Inputs, hardware: Hardware) -> SweepSettings:
         versions={"python": platform.python_version()} | {library: version(library) for library in _LIBRARIES},
         families={},
         outer_folds=len(inputs.partitions) - 1,
-        corpus=corpus.summary(),
+        corpus=describe(corpus),
     )
     code = [str(path.resolve()) for path in inputs.code]
     settings = SweepSettings(record=record, request=request, identity=inputs.identity(), spaces={}, code=code)
@@ -73,7 +74,7 @@ def _take_up(settings: SweepSettings, wanted: Sequence[Space], inputs: Inputs, h
     request, record = inputs.request, settings.record
     may_drop = bool(settings.spaces) or (not request.spaces and len(wanted) > 1)
     spaces, record.notes = suit(wanted, inputs.corpus, hardware, request.budget_s, may_drop)
-    for space in (_started_from(space, inputs.warm_starts.get(space.family_name)) for space in spaces):
+    for space in (_started_from(space, inputs.warm_start.models.get(space.family_name)) for space in spaces):
         earlier = settings.spaces.get(space.name)
         # Optuna cannot go on with other parameters, as a later release's built-in space may have.
         if earlier is None or parse_space(space.name, earlier).parameters == space.parameters:

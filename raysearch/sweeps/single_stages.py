@@ -16,12 +16,14 @@ from raysearch.search.journal import read_trials
 from raysearch.shards.cache import missing
 from raysearch.shards.prepare import Prepared, prepare
 from raysearch.sweeps.answer import bundle_path
-from raysearch.sweeps.inputs import partition, read_spaces, read_test_corpora
+from raysearch.sweeps.inputs import partition, read_spaces
+from raysearch.sweeps.outside_audio import read_test_corpora
 from raysearch.sweeps.progress import Progress, Watcher
 from raysearch.sweeps.publish import publish, save_with_report
 from raysearch.sweeps.request import SweepRequest
 from raysearch.sweeps.settings import suit
 from raysearch.sweeps.store import Store
+from raysearch.sweeps.stored_corpus import read_for_sweep
 
 
 def prepare_shards(request: SweepRequest, workdir: Path, watcher: Watcher | None = None) -> tuple[Prepared, list[str]]:
@@ -56,10 +58,10 @@ def complete_robustness(
         progress.stage("corpus")
         grid_file = grid_file or request.robustness_grid
         grid = Grid.read(grid_file) if grid_file else DEFAULT_GRID
-        corpus = read_corpus(data or request.data, request.corpus, request.seed, store.cache)
+        corpus = read_for_sweep(request.model_copy(update={"data": data or request.data}), store)
         if corpus.fingerprint != settings.record.fingerprint:
             raise RaysearchError(f"{data or request.data} is not the corpus that '{store.name}' was run on.")
-        others = read_test_corpora(test_corpora or request.test_corpora, corpus, store)
+        others = read_test_corpora(test_corpora or request.test_corpora, corpus, store, results.sweep.notes)
         partitions = partition(corpus, request)
         models = {
             fold: {

@@ -8,6 +8,7 @@ import ray
 
 from raysearch.budget.clock import Clock
 from raysearch.corpus.corpus import Corpus, Indices
+from raysearch.corpus.heard import Heard
 from raysearch.corpus.task import Outputs
 from raysearch.evaluation.scores import Scores
 from raysearch.execution.tasks import Pool
@@ -40,6 +41,16 @@ class Sweep:
     @cached_property
     def spaces(self) -> dict[str, Space]:
         return {name: parse_space(name, document) for name, document in self.settings.spaces.items()}
+
+    @cached_property
+    def heard(self) -> dict[str, Heard]:
+        """What each outer fold's models learn from."""
+        inputs, by_fold = self.inputs, {}
+        for fold, partition in inputs.partitions.items():
+            learnt = [self.corpus.clips[at] for at in (*partition.train, *partition.dev)]
+            heard = Heard.of([*learnt, *inputs.unlabelled], [self.corpus.clips[at] for at in partition.test])
+            by_fold[fold] = heard.after(inputs.warm_start.heard) if inputs.warm_start.heard else heard
+        return by_fold
 
     @cached_property
     def pool(self) -> Pool:

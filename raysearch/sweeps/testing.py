@@ -10,6 +10,7 @@ import ray
 from raysearch.corpus.corpus import Indices
 from raysearch.corpus.task import Outputs
 from raysearch.evaluation.metrics import measure
+from raysearch.evaluation.shortcuts import within_groups
 from raysearch.evaluation.verdicts import verdicts
 from raysearch.execution import predictions
 from raysearch.execution.tasks import Call
@@ -63,11 +64,12 @@ def test_results(
     else:
         clips = evidence[MAIN_FOLD].outer.contest.folds.clips[: min(len(row.outputs) for row in main[:2])]
         ranked = [(row.name, row.outputs[: len(clips)]) for row in main[:2]]
-    held_out = sweep.corpus.targets[clips], sweep.corpus.groups[clips]
+    held_out, split = (sweep.corpus.targets[clips], sweep.corpus.groups[clips]), "test" if is_scored else "dev"
     results = Results(
         sweep=record.model_copy(deep=True),
         models=rows,
-        verdicts=verdicts(record.metric, record.task, *held_out, ranked, "test" if is_scored else "dev", record.seed),
+        verdicts=verdicts(record.metric, record.task, *held_out, ranked, split, record.seed)
+        + within_groups(sweep.corpus, clips, ranked[0][1], split),
         tables=tables(sweep, evidence[MAIN_FOLD], scores),
     )
     kept = {fold: {n: m for n, m in of.items() if fold == MAIN_FOLD or n in outputs} for fold, of in models.items()}

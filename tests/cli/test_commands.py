@@ -75,3 +75,8 @@ def test_a_short_sweep_of_real_speech_beats_chance_with_no_log_noise(command, sh
     assert " 0 computed" in command("prepare", data / "manifest.csv", "--space", "functionals", *where).stdout
     clip = data / "audio" / "1001_IEO_ANG_HI.wav"
     assert command("embed", "crema-d-hi", clip, *where).stdout.startswith("filename,chunk_nr,label_nominal,")
+
+
+def test_an_option_that_takes_one_value_is_refused_twice(command, synthetic):
+    done = command("inspect", synthetic, "--label-column", "label", "--label-column=speaker")
+    assert (done.returncode, "--label-column was given 2 times" in done.stderr) == (2, True)

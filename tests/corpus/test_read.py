@@ -87,7 +87,7 @@ def test_a_silent_clip_is_kept_with_a_warning(tmp_path, rows, table):
 
 def test_the_cache_spares_decoding_until_a_file_changes(tmp_path, rows, table, record):
     def read():
-        with mock.patch.object(probe, "load", wraps=probe.load) as decoding:
+        with mock.patch.object(probe, "examine", wraps=probe.examine) as decoding:
             return read_corpus(table(rows), cache=tmp_path / "cache").clips, len(decoding.call_args_list)
 
     first, count = read()

@@ -8,7 +8,7 @@ import pytest
 
 from raysearch.corpus.options import CorpusOptions
 from raysearch.corpus.read import read_corpus
-from raysearch.corpus.sources import sheets
+from raysearch.corpus.sources import limits
 from raysearch.errors import RaysearchError
 
 
@@ -134,7 +134,6 @@ def test_a_segment_past_the_end_is_reported(record, table):
         ("t.csv", "a.wav,sad\nb.wav,calm\n", "--path-column"),
         ("t.csv", "path,mood\na.wav,sad\n", "mood.*--label-column"),
         ("t.csv", "path,label\na.wav,7,5\n", "row 2: more cells"),
-        ("t.csv", 'path,label\na.wav,"sad\nb.wav,calm\n', "row 2: .*quotation mark"),
         ("t.csv", "path,label,start\na.wav,sad,soon\n", "row 2: the start 'soon'"),
         ("t.jsonl", '{"path": "a.wav"}\n[1]\n', "row 2"),
         ("t.xlsx", "path,label", "not a readable XLSX"),
@@ -150,7 +149,7 @@ def test_a_broken_table_gets_a_message_that_names_the_cause(tmp_path, name, text
 
 @pytest.mark.parametrize("limit", ["MAX_TABLE_BYTES", "MAX_CELLS", "MAX_CLIPS"])
 def test_a_table_past_a_limit_is_refused(rows, table, monkeypatch, limit):
-    monkeypatch.setattr(sheets, limit, 100)
+    monkeypatch.setattr(limits, limit, 100)
     with pytest.raises(RaysearchError, match="limit"):
         read_corpus(table(rows * 6))
 

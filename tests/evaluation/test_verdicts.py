@@ -3,7 +3,7 @@ import pytest
 
 from raysearch.corpus.task import Task
 from raysearch.evaluation.metrics import metric_names
-from raysearch.evaluation.verdicts import share_better, verdicts
+from raysearch.evaluation.verdicts import verdicts
 
 BINARY = Task("classification", ("no", "yes"), positive="yes")
 SCALE = Task("regression")
@@ -44,11 +44,3 @@ def test_the_runner_up_is_told_apart_only_by_a_clear_gap():
     assert "not distinguishable" in judge(BINARY, "accuracy", TARGETS, close)[1]
     assert "clearly ahead" in judge(BINARY, "accuracy", TARGETS, np.zeros(200))[1]
     assert "clearly behind" in judge(BINARY, "accuracy", np.zeros(200), TARGETS)[1]
-
-
-def test_share_better_follows_the_metrics_sign_and_gives_no_credit_for_ties():
-    good, bad = answers(SCALE, TARGETS + 0.1), answers(SCALE, TARGETS + 1)
-    shares = [
-        share_better("mae", SCALE, TARGETS, *pair, SPEAKERS, 0) for pair in ((good, bad), (bad, good), (bad, bad))
-    ]
-    assert shares == [1, 0, 0]

@@ -64,3 +64,14 @@ def test_the_sweep_is_extended_and_keeps_its_trials(example, command):
     assert set(best["spaces"]) == set(BUILT_IN)
     assert {row["held_out"] for row in best["spaces"].values()} == {"folds"}
     assert len(raysearch.load("old", workdir="runs").predict(example / "corpus/manifest.csv")) == 48
+
+
+def test_evaluate_leaves_out_what_an_old_sweep_learnt_from(example):
+    settings = example / "runs/sweeps/old/sweep.json"
+    stored = json.loads(settings.read_text())
+    stored["request"]["data"] = str(example / "corpus/manifest.csv")
+    settings.write_text(json.dumps(stored))
+    scores, _ = raysearch.evaluate("old", "corpus/manifest.csv", model="functionals", workdir="runs")
+    assert scores.values == pytest.approx(
+        json.loads((example / "best.json").read_text())["spaces"]["functionals"]["test"]
+    )

@@ -5,11 +5,13 @@ import pytest
 import soundfile
 
 import raysearch
+from raysearch.corpus.heard import Heard
 from raysearch.corpus.task import Task
 from raysearch.families.base import ModelState
 from raysearch.models.bundle import write_bundle
 from raysearch.models.calibration import Calibration
 from raysearch.models.composite import LateFusion, Recipe, Single
+from raysearch.models.state_file import read_state, write_state
 
 TASK = Task("classification", ("=quiet", "loud"))
 TONE = np.sin(np.arange(16_000) / 5)
@@ -22,7 +24,7 @@ def bundle(tmp_path):
         return Single(name, Recipe({"family": "tests.toy_family:FAMILY"}), ModelState({}, {"weights": weights}))
 
     fusion = LateFusion("late_fusion", (member("a/b#1", 10.0), member("c#2", 20.0)), (0.25, 0.75), Calibration())
-    write_bundle(tmp_path / "bundle", TASK, fusion)
+    write_bundle(tmp_path / "bundle", TASK, fusion, Heard.of([]))
     return tmp_path / "bundle"
 
 
@@ -81,3 +83,36 @@ def test_a_bundle_that_cannot_be_read_says_why(bundle, damage, message):
     damage(bundle)
     with pytest.raises(raysearch.RaysearchError, match=message):
         raysearch.load(bundle)
+
+
+def overwrite(path, byte):
+    content = bytearray(path.read_bytes())
+    content[-16:] = bytes([byte]) * 16
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("damage", [lambda path: overwrite(path, 0), lambda path: overwrite(path, 255), "swap"])
+def test_damaged_weights_are_refused(bundle, damage):
+    first, second = sorted(bundle.glob("*.safetensors"))[:2]
+    first.write_bytes(second.read_bytes()) if damage == "swap" else damage(first)
+    with pytest.raises(raysearch.RaysearchError, match=f"{first.name} is missing or damaged"):
+        raysearch.load(bundle)
+
+
+def test_a_bundle_without_digests_never_gives_values_that_are_not_numbers(bundle):
+    manifest = json.loads((bundle / "model.json").read_text())
+    del manifest["sha256"]
+    (bundle / "model.json").write_text(json.dumps(manifest))
+    overwrite(min(bundle.glob("*.safetensors")), 255)
+    with pytest.raises(raysearch.RaysearchError, match="may be damaged"):
+        raysearch.load(bundle).predict(np.sin(np.arange(8000.0)), rate=16_000)
+
+
+def test_a_sweeps_own_files_are_checked_too(tmp_path):
+    write_state(
+        tmp_path / "state", ModelState({}, {"weights": np.ones(100), "empty": np.ones((0, 2)), "one": np.array(1)})
+    )
+    assert read_state(tmp_path / "state").arrays["weights"].sum() == 100
+    overwrite(tmp_path / "state", 0)
+    with pytest.raises(raysearch.RaysearchError, match="does not match its digest"):
+        read_state(tmp_path / "state")

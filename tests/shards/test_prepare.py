@@ -131,6 +131,18 @@ def test_a_truncated_shard_is_computed_again(ray, clips, cache):
     assert_cached(clips, MEL, cache)
 
 
+@pytest.mark.parametrize("byte", [0, 255])
+@pytest.mark.parametrize("place", [0.0, 0.5, 0.99])
+def test_a_shard_that_was_overwritten_in_part_is_computed_again(ray, clips, cache, place, byte):
+    prepare(clips, [MEL], cache)
+    (shard,) = (cache / MEL.key).iterdir()
+    with shard.open("r+b") as file:
+        file.seek(int(place * (shard.stat().st_size - 4096)))
+        file.write(bytes([byte]) * 4096)
+    assert prepare(clips, [MEL], cache) == Prepared(5, 0)
+    assert_cached(clips, MEL, cache)
+
+
 @pytest.mark.parametrize("name", ["1.wav", "long.flac"])
 def test_a_file_that_changed_since_it_was_probed_is_an_error(ray, clips, cache, tmp_path, name):
     record(tmp_path / name, 3, seed=77)

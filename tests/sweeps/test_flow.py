@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import raysearch
+from raysearch.corpus.synthetic import write_synthetic_corpus
 from raysearch.families.registry import BUILT_IN
 from raysearch.models.state_file import read_state
 from raysearch.reporting.spreadsheet import read_csv
@@ -120,13 +121,20 @@ def test_the_best_configuration_is_a_space_of_its_own(results, folder):
     assert (space.size, space.config({}).model.width) == (1, 16)
 
 
-def test_a_bundle_scores_a_corpus_as_the_sweep_did(results, folder, manifest, tmp_path):
-    test_only = relabel(
-        manifest, tmp_path / "t.csv", lambda row: row if row["split"] == "test" else row | {"label": "new"}
-    )
-    scores, notes = raysearch.evaluate("all", test_only, model="functionals", workdir=folder)
+def test_evaluating_the_swept_table_gives_the_test_score(results, folder, manifest, tmp_path):
+    scores, notes = raysearch.evaluate("all", manifest, model="functionals", workdir=folder)
     assert scores.values == pytest.approx(raysearch.best("all", workdir=folder)["spaces"]["functionals"]["test"])
-    assert "90 clips are not scored" in notes[0]
+    assert "90 of 120 clips were left out" in notes[-1]
+    namesakes = write_synthetic_corpus(tmp_path / "others", seed=1)
+    scores, notes = raysearch.evaluate("all", namesakes, model="functionals", workdir=folder)
+    assert (scores.clips, "taken for other people" in notes[-1]) == (120, True)
+
+
+def test_a_warm_start_from_a_model_that_has_heard_the_test_speakers_is_refused(results, manifest, folder, tmp_path):
+    moved = {"test": "train", "dev": "test", "train": "train"}
+    rotated = relabel(manifest, tmp_path / "rotated.csv", lambda row: row | {"split": moved[row["split"]]})
+    with pytest.raises(raysearch.RaysearchError, match="has heard 30 of the 30 test clips"):
+        raysearch.sweep(rotated, spaces=["transformer"], warm_start="all", workdir=folder)
 
 
 def test_a_network_starts_from_another_sweeps_bundle_and_blind_test_clips_get_no_score(
@@ -148,8 +156,6 @@ def test_a_network_starts_from_another_sweeps_bundle_and_blind_test_clips_get_no
 def test_outer_folds_pool_each_folds_winner_and_robustness_can_be_completed_later(
     running_ray, synthetic, folder, grid, toy_space, tmp_path
 ):
-    from raysearch.corpus.synthetic import write_synthetic_corpus
-
     values = {label: at for at, label in enumerate(sorted({row["label"] for row in csv.DictReader(synthetic.open())}))}
     scale, other = (
         relabel(

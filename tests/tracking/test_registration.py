@@ -13,6 +13,7 @@ import requests
 import soundfile
 
 import raysearch
+from raysearch.corpus.heard import Heard
 from raysearch.corpus.task import Task
 from raysearch.evaluation.metrics import scorer
 from raysearch.families.base import Context, Labelled
@@ -34,7 +35,7 @@ def write_tone_model(folder):
     recipe, labels = Recipe({"family": "functionals"}), np.arange(16.0) % 4
     clips = Labelled(extract(recipe.front_ends, [tone(label, seed) for seed, label in enumerate(labels)]), labels)
     *_, step = recipe.family.fit(recipe.config, clips, clips, Context(TASK, scorer("uar", TASK)))
-    write_bundle(folder, TASK, Single("functionals", recipe, step.snapshot().state()))
+    write_bundle(folder, TASK, Single("functionals", recipe, step.snapshot().state()), Heard.of([]))
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
-"""CSV, TSV, XLSX, Parquet and JSON Lines files to numbered rows of text."""
+"""A table in any format to numbered rows of text."""
 
-import csv
 import io
 import json
 import posixpath
@@ -8,15 +7,18 @@ import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 from raysearch.audio import uris
 from raysearch.audio.decode import opened
-from raysearch.corpus.listing import MAX_CLIPS
 from raysearch.corpus.numbers import to_text
+from raysearch.corpus.options import CorpusOptions
+from raysearch.corpus.sources.delimited import delimited_rows
+from raysearch.corpus.sources.kaldi import kaldi_rows
+from raysearch.corpus.sources.limits import check_shape, check_size
+from raysearch.corpus.sources.parquet import parquet_rows
 from raysearch.errors import RaysearchError
 
-MAX_TABLE_BYTES = 256 * 2**20
-MAX_CELLS = 20_000_000
 MAX_TITLE_ROWS = 50
 
 Row = tuple[int, list[str]]
@@ -28,37 +30,45 @@ Reading = Callable[[], Iterator[Row]]
 # Pasted and exported text carries these unseen: colour codes, control characters, zero-width spaces, a BOM.
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\u200e\u200f\u2060\ufeff]")
 
-_WORKBOOKS = (".xlsx", ".xlsm")
+WORKBOOKS = (".xlsx", ".xlsm")
 _PARQUET = (".parquet", ".pq")
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
+KALDI = ".scp"
 _OTHER_SPREADSHEETS = (".xls", ".ods", ".numbers")
-TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", *_WORKBOOKS, *_PARQUET, *_JSON_LINES, *_OTHER_SPREADSHEETS})
+TABLE_SUFFIXES = frozenset(
+    {".csv", ".tsv", ".tab", ".txt", KALDI, *WORKBOOKS, *_PARQUET, *_JSON_LINES, *_OTHER_SPREADSHEETS}
+)
 
 
 def suffix(uri: str) -> str:
     return posixpath.splitext(uris.name(uri))[1].lower()
 
 
-def readings(uri: str) -> list[Reading]:
+def readings(uri: str, options: CorpusOptions, cache: Path | None) -> list[Reading]:
     """The ways to read a table. The caller picks the one in which it finds a header."""
     kind = suffix(uri)
     if kind in _OTHER_SPREADSHEETS:
         raise RaysearchError(f"{uri}: {kind} files are not read. Save the sheet as .xlsx or .csv.")
-    with opened(uri) as file:
-        _check_size(uri, file.seek(0, io.SEEK_END))
-        file.seek(0)
-        data = file.read()
     sources: Sequence[Callable[[], Iterable[tuple[int, Sequence[object]]]]]
-    if kind in _WORKBOOKS:
-        sources = _worksheets(uri, data)
+    if kind in WORKBOOKS:
+        sources = _worksheets(uri, _bytes(uri))
     elif kind in _PARQUET:
-        sources = [partial(_parquet, uri, data)]
+        sources = [partial(parquet_rows, uri, cache)]
     elif kind in _JSON_LINES:
-        sources = [partial(_json_lines, uri, _text(uri, data))]
+        sources = [partial(_json_lines, uri, read_text(uri))]
+    elif kind == KALDI:
+        sources = [partial(iter, kaldi_rows(uri, options.label_column, read_text))]
     else:
-        text = _text(uri, data)
-        sources = [partial(_delimited, uri, text, delimiter) for delimiter in ",;\t|"]
+        text = read_text(uri)
+        sources = [partial(delimited_rows, uri, text, delimiter) for delimiter in ",;\t|"]
     return [partial(_rows, uri, source) for source in sources]
+
+
+def _bytes(uri: str) -> bytes:
+    with opened(uri) as file:
+        check_size(uri, file.seek(0, io.SEEK_END))
+        file.seek(0)
+        return file.read()
 
 
 def _rows(uri: str, source: Callable[[], Iterable[tuple[int, Sequence[object]]]]) -> Iterator[Row]:
@@ -68,7 +78,7 @@ def _rows(uri: str, source: Callable[[], Iterable[tuple[int, Sequence[object]]]]
         texts = [_as_text(value) for value in values]
         filled = any(texts)
         rows, cells = rows + filled, cells + max(len(texts), 1)
-        _check_shape(uri, rows - MAX_TITLE_ROWS, cells)
+        check_shape(uri, rows - MAX_TITLE_ROWS, cells)
         if filled:
             yield number, texts
 
@@ -78,31 +88,22 @@ def _as_text(value: object) -> str:
         return (value if value.isprintable() else _INVISIBLE.sub("", value)).strip()
     if value is None or value != value:
         return ""
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
     return to_text(value) if isinstance(value, float) else str(value)
 
 
-def _text(uri: str, data: bytes) -> str:
+def read_text(uri: str) -> str:
     from charset_normalizer import from_bytes
 
     # A tiny sample leaves the choice to what decodes. Judged on all its text, valid UTF-8 can lose to Windows-1252.
     encodings = ["utf_8", "utf_16", "cp1252"]
     match = from_bytes(
-        data, steps=1, chunk_size=1, threshold=10, cp_isolation=encodings, preemptive_behaviour=False
+        _bytes(uri), steps=1, chunk_size=1, threshold=10, cp_isolation=encodings, preemptive_behaviour=False
     ).best()
     if match is None:
         raise RaysearchError(f"{uri} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return str(match)
-
-
-def _delimited(uri: str, text: str, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    try:
-        for cells in reader:
-            yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise RaysearchError(f"{uri}, row {line}: {error}. Is a quotation mark left open?") from error
 
 
 def _json_lines(uri: str, text: str) -> Iterator[tuple[int, Sequence[object]]]:
@@ -119,28 +120,10 @@ def _json_lines(uri: str, text: str) -> Iterator[tuple[int, Sequence[object]]]:
             raise RaysearchError(f"{uri}, row {number}: expected one JSON object on each line (JSON Lines).")
         records.append((number, record))
         names.update(dict.fromkeys(record))
-        _check_shape(uri, len(records), len(records) * len(names))
+        check_shape(uri, len(records), len(records) * len(names))
     yield 0, list(names)
     for number, record in records:
         yield number, [record.get(name) for name in names]
-
-
-def _parquet(uri: str, data: bytes) -> Iterator[tuple[int, Sequence[object]]]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        table = pq.ParquetFile(pa.BufferReader(data))
-        names = [field.name for field in table.schema_arrow if not pa.types.is_nested(field.type)]
-        metadata = table.metadata
-        _check_shape(uri, metadata.num_rows, metadata.num_rows * len(names))
-        _check_size(uri, sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups)))
-        yield 0, names
-        batches = table.iter_batches(batch_size=1024, columns=names)
-        rows = (row for batch in batches for row in zip(*(column.to_pylist() for column in batch.columns), strict=True))
-        yield from enumerate(rows, 1)
-    except (pa.ArrowException, OSError) as error:
-        raise RaysearchError(f"{uri} is not a readable Parquet file: {error}") from error
 
 
 def _worksheets(uri: str, data: bytes) -> list[Callable[[], Iterable[tuple[int, Sequence[object]]]]]:
@@ -150,7 +133,7 @@ def _worksheets(uri: str, data: bytes) -> list[Callable[[], Iterable[tuple[int, 
     damage = (zipfile.BadZipFile, KeyError, ValueError, OSError, SyntaxError)
     advice = f"{uri} is not a readable XLSX workbook. Save it again as .xlsx or .csv."
     try:
-        _check_size(uri, sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+        check_size(uri, sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()))
         sheets = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets
     except damage as error:
         raise RaysearchError(advice) from error
@@ -163,13 +146,3 @@ def _worksheets(uri: str, data: bytes) -> list[Callable[[], Iterable[tuple[int, 
             raise RaysearchError(advice) from error
 
     return [partial(rows, at) for at in range(len(sheets))]
-
-
-def _check_size(uri: str, size: int) -> None:
-    if size > MAX_TABLE_BYTES:
-        raise RaysearchError(f"{uri} holds {size >> 20:,} MiB; the limit for a table is {MAX_TABLE_BYTES >> 20} MiB.")
-
-
-def _check_shape(uri: str, rows: int, cells: int) -> None:
-    if rows > MAX_CLIPS or cells > MAX_CELLS:
-        raise RaysearchError(f"{uri} is past the limit for a table of {MAX_CLIPS:,} rows and {MAX_CELLS:,} cells.")

@@ -1,20 +1,29 @@
 """A table's rows to entries."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from raysearch.audio import uris
 from raysearch.corpus.listing import Entry, Listing, some
-from raysearch.corpus.numbers import is_no_value, refuse_ambiguous, to_seconds
+from raysearch.corpus.numbers import refuse_ambiguous
 from raysearch.corpus.options import CorpusOptions
+from raysearch.corpus.sources import times
 from raysearch.corpus.sources.columns import find_header, find_roles, plain
-from raysearch.corpus.sources.locate import Locator
-from raysearch.corpus.sources.sheets import readings
+from raysearch.corpus.sources.locate import Locator, Tree
+from raysearch.corpus.sources.parquet import UNPACKED
+from raysearch.corpus.sources.regions import expanded
+from raysearch.corpus.sources.sheets import KALDI, WORKBOOKS, Reading, readings, suffix
+from raysearch.corpus.sources.spare_columns import use_or_point_out
 from raysearch.corpus.write import is_written_table, list_written_table
 from raysearch.errors import RaysearchError
 
-_TIMES = ("start", "end", "duration")
 
-
-def list_table(uri: str, options: CorpusOptions, needs_labels: bool) -> Listing:
-    header, rows = find_header(uri, readings(uri), options)
+def list_table(
+    uri: str, options: CorpusOptions, needs_labels: bool, cache: Path | None = None, corpus: Tree | None = None
+) -> Listing:
+    """`corpus` is the folder in which the table was found, if the user named that."""
+    ways = readings(uri, options, cache)
+    header, rows = find_header(uri, ways, options)
     folder = uris.join(uri, "..")
     if is_written_table(header):
         return list_written_table(header, rows, folder)
@@ -30,10 +39,9 @@ def list_table(uri: str, options: CorpusOptions, needs_labels: bool) -> Listing:
             "Name it with --label-column, or take labels from the file names with --label-pattern."
         )
     listing.source = "A table. " + ", ".join(f"{role}: '{header[at]}'" for role, at in roles.items()) + "."
-    others = {name: at for at, name in enumerate(header) if name and at not in roles.values()}
-    units = {role: 1e-3 if plain(header[roles[role]]).endswith("ms") else 1.0 for role in _TIMES if role in roles}
-    times: list[tuple[str, str]] = []
-    locator = Locator(root, rebases=options.audio_root is not None)
+    others = {name: at for at, name in enumerate(header) if name not in ("", UNPACKED) and at not in roles.values()}
+    units_s = {role: times.unit_s(plain(header[roles[role]])) for role in times.TIMES if role in roles}
+    time_cells: list[tuple[str, str]] = []
 
     for number, cells in rows:
         if cells == header:  # Tables joined end to end repeat it.
@@ -47,10 +55,9 @@ def list_table(uri: str, options: CorpusOptions, needs_labels: bool) -> Listing:
         value = {role: cells[at] for role, at in roles.items()}
         if any("\n" in text or "\r" in text for text in value.values()):
             raise RaysearchError(f"{uri}, row {number}: a cell runs over several lines. Is a quotation mark left open?")
-        path = value["path"].replace("\\", "/").removeprefix("./")
         entry = Entry(
-            path,
-            locator.locate(path),
+            value["path"].replace("\\", "/").removeprefix("./"),
+            cells[-1] if header[-1] == UNPACKED else "",
             number,
             label=value.get("label", ""),
             speaker=value.get("speaker", ""),
@@ -58,30 +65,39 @@ def list_table(uri: str, options: CorpusOptions, needs_labels: bool) -> Listing:
             fold=value.get("fold", ""),
             columns={name: cells[at] for name, at in others.items()},
         )
-        if not path:
+        if not entry.path:
             listing.skip(entry, "names no file")
             continue
-        if units:
+        if units_s:
             place = f"{uri}, row {number}"
-            times += [(place, value[role]) for role in units]
-            seconds = {role: _seconds(place, role, value[role], unit) for role, unit in units.items()}
-            entry.start_s, entry.end_s = seconds.get("start"), seconds.get("end")
-            if (duration := seconds.get("duration")) is not None:
-                entry.end_s = (entry.start_s or 0.0) + duration
-        listing.entries.append(entry)
-    refuse_ambiguous(times)
+            time_cells += [(place, value[role]) for role in units_s]
+            entry.start_s, entry.end_s = times.segment(place, value, units_s)
+        listing.entries += expanded(entry)
+    refuse_ambiguous(time_cells)
     if not listing.entries:
         raise RaysearchError(f"{uri} has a header but lists no files.")
+
+    _locate(listing, root, suffix(uri) == KALDI, None if options.audio_root else corpus)
+    if units_s and options.start_column is None and times.are_already_cut(listing.entries):
+        listing.warnings.append(
+            "Each file is as long as its segment, so the times were taken to refer to the recordings that the files "
+            "were cut from, and whole files are used. To apply the times all the same, name --start-column."
+        )
+        for entry in listing.entries:
+            entry.start_s = entry.end_s = None
+    use_or_point_out(listing, {role: header[at] for role, at in roles.items()})
+    if suffix(uri) in WORKBOOKS and (unread := _sheets_with(header, ways) - 1):
+        listing.warnings.append(f"{unread} later sheet(s) with the same columns were not read. Join them into one.")
     return listing
 
 
-def _seconds(place: str, role: str, text: str, unit: float) -> float | None:
-    if is_no_value(text):
-        return None
-    seconds = to_seconds(text)
-    if seconds is None:
-        raise RaysearchError(
-            f"{place}: the {role} '{text}' is not a time. Write seconds or h:mm:ss, "
-            "or rename the column if it does not mark a segment."
-        )
-    return round(seconds * unit, 6)
+def _locate(listing: Listing, root: str, is_kaldi: bool, corpus: Tree | None) -> None:
+    # A Kaldi folder's paths start from its recipe, above `data/train`.
+    bases = [root, *([corpus.root] if corpus else []), *[uris.join(root, up) for up in ("..", "../..")] * is_kaldi]
+    locator = Locator(bases, rebases=bool(corpus or listing.options.audio_root))
+    locator.locate([entry for entry in listing.entries if not entry.uri], corpus or Tree(root))
+
+
+def _sheets_with(header: list[str], sheets: Sequence[Reading]) -> int:
+    """How many sheets have this header, or 1 if it is not their first row."""
+    return max(sum(next(sheet(), (0, []))[1] == header for sheet in sheets), 1)
