@@ -10,14 +10,15 @@ from raysearch.audio.traits import SKETCH_BITS, distances
 Pairs = NDArray[np.int64]
 """[pairs, 2]: positions."""
 
-COPY_DISTANCE = 0.25
+COPY_DISTANCE, SURE_DISTANCE = 0.25, 0.1
+"""Noise can move a copy as far as the first, where simple sounds also meet by chance. A codec stays in the second."""
 _ORDERINGS, _NEIGHBOURS = 64, 8
 _MOST_COPIES = 30
 """More clips than this that sound the same are a beep or a tone, not copies of a recording."""
 _NO_PAIRS = np.zeros((0, 2), np.int64)
 
 
-def similar(sketches: Sequence[bytes]) -> Pairs:
+def similar(sketches: Sequence[bytes], distance: float = COPY_DISTANCE) -> Pairs:
     """Sorted by some of their bits, near sketches often fall side by side. Many orderings find nearly all."""
     having = np.flatnonzero([bool(sketch) for sketch in sketches])
     raw = np.frombuffer(b"".join(sketches), np.uint8).reshape(-1, SKETCH_BITS // 8)
@@ -27,7 +28,7 @@ def similar(sketches: Sequence[bytes]) -> Pairs:
         order = np.argsort(keys, kind="stable")
         ordered = words[order]
         for step in range(1, _NEIGHBOURS + 1):
-            near = np.flatnonzero(distances(ordered[:-step], ordered[step:]) <= COPY_DISTANCE)
+            near = np.flatnonzero(distances(ordered[:-step], ordered[step:]) <= distance)
             found.append(np.sort(np.c_[order[near], order[near + step]], axis=1))
         pairs = np.unique(np.concatenate(found), axis=0)
         found = [pairs]

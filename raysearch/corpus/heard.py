@@ -57,9 +57,10 @@ class Heard:
         Names count only in a corpus that shares some audio with the model's. A clip that its sweep held out stays so.
         """
         same, held_out = (_among(hashes, (clip.sound for clip in clips)) for hashes in (self.sounds, self.unheard))
-        parts, alike = self.shares_recording(clips), self._sounds_alike(clips)
-        is_related = (same | held_out | parts).any() or alike.sum() >= _LEAST_COPIES
-        return same | ((parts | alike | (self.shares_name(clips) & is_related)) & ~held_out)
+        parts, alike = self.shares_recording(clips), self._sounds_alike(clips, copies.SURE_DISTANCE)
+        if (same | held_out | parts).any() or alike.sum() >= _LEAST_COPIES:
+            alike = self._sounds_alike(clips, copies.COPY_DISTANCE) | self.shares_name(clips)
+        return same | ((parts | alike) & ~held_out)
 
     def shares_name(self, clips: Sequence[Clip]) -> Mask:
         """[clips]: by its speaker, or as a slice of, or the source of, clips that were kept together by name."""
@@ -73,8 +74,8 @@ class Heard:
         found[owners[np.isin(anchors, self.recordings)]] = True
         return found
 
-    def _sounds_alike(self, clips: Sequence[Clip]) -> Mask:
-        pairs = copies.similar([*(clip.traits.sketch for clip in clips), *map(bytes, self.sketches)])
+    def _sounds_alike(self, clips: Sequence[Clip], distance: float) -> Mask:
+        pairs = copies.similar([*(clip.traits.sketch for clip in clips), *map(bytes, self.sketches)], distance)
         found = np.zeros(len(clips), bool)
         found[pairs[(pairs[:, 0] < len(clips)) & (pairs[:, 1] >= len(clips)), 0]] = True
         return found

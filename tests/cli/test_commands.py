@@ -16,7 +16,7 @@ def test_inspect_uses_the_cache_of_a_workdir_but_makes_none(synthetic, tmp_path,
     first = raysearch.inspect(synthetic, workdir=tmp_path / "absent")
     assert not list(tmp_path.iterdir())
     raysearch.inspect(synthetic, workdir=tmp_path)
-    monkeypatch.setattr("raysearch.corpus.probe.load", lambda *_: pytest.fail("A known clip was decoded again."))
+    monkeypatch.setattr("raysearch.corpus.probe.examine", lambda *_: pytest.fail("A known clip was decoded again."))
     assert raysearch.inspect(synthetic, workdir=tmp_path) == first
 
 
