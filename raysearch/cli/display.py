@@ -20,6 +20,7 @@ from raysearch.api import workdir_path
 from raysearch.corpus.listing import some
 from raysearch.evaluation.scores import Scores
 from raysearch.records import MAIN_FOLD, ModelResult, Results, TrialRecord
+from raysearch.reporting.summary import on_robustness
 from raysearch.reporting.tables import REPORT_FILE, as_yaml
 from raysearch.sweeps.progress import Watcher
 from raysearch.sweeps.store import Status, Store
@@ -102,7 +103,7 @@ def print_leaderboard(results: Results) -> None:
         print(f"Test scores pool {sweep.outer_folds} outer folds; the winner's row pools each fold's own winner.")
     if not results.is_finished:
         print("The test clips are scored when the sweep ends. If it has stopped, run its command again.")
-    print(*results.verdicts, *results.advice, *sweep.notes, sep="\n")
+    print(*results.verdicts, *on_robustness(results), *results.advice, *sweep.notes, sep="\n")
 
 
 def print_configurations(results: Results) -> None:

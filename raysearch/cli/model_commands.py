@@ -8,18 +8,31 @@ import typer
 
 from raysearch import api
 from raysearch.cli import shared_options as o
+from raysearch.corpus.options import CorpusOptions
 
 app = typer.Typer()
 Files = Annotated[list[str], typer.Argument(help="Audio files, folders or tables.")]
+Start = Annotated[str | None, typer.Option(help=CorpusOptions.model_fields["start_column"].description)]
+End = Annotated[str | None, typer.Option(help=CorpusOptions.model_fields["end_column"].description)]
 
 
 @app.command()
-def predict(source: o.Source, files: Files, model: o.Model = None, workdir: o.Workdir = None) -> None:
+def predict(
+    source: o.Source,
+    files: Files,
+    model: o.Model = None,
+    workdir: o.Workdir = None,
+    start_column: Start = None,
+    end_column: End = None,
+) -> None:
     """Print a CSV of path, prediction and probabilities. A clip that cannot be read is named, and the exit is 1."""
     from raysearch.corpus.read import list_audio
     from raysearch.reporting.spreadsheet import write_csv
 
-    clips, unreadable = list_audio(files), list[Exception]()
+    clips, unreadable = (
+        list_audio(files, CorpusOptions(start_column=start_column, end_column=end_column)),
+        list[Exception](),
+    )
     predictor = api.load(source, model=model, workdir=workdir)
     predictions = predictor.predict(clips, on_unreadable=unreadable.append)
     if predictions:
@@ -38,6 +51,8 @@ def embed(
     ] = None,
     model: o.Model = None,
     workdir: o.Workdir = None,
+    start_column: Start = None,
+    end_column: End = None,
 ) -> None:
     """Write the representation that a model has learnt, for each clip."""
     from raysearch.corpus.read import list_audio
@@ -45,7 +60,7 @@ def embed(
 
     if output:
         check_format(output)
-    clips = list_audio(files)
+    clips = list_audio(files, CorpusOptions(start_column=start_column, end_column=end_column))
     predictor = api.load(source, model=model, workdir=workdir)
     vectors = predictor.embed(clips)
     if output:

@@ -40,8 +40,10 @@ _AMOUNTS = {
     "shorten": "fraction of the clip kept",
     "noise": "noise: SNR (dB)",
     "gain": "gain (dB)",
+    "pause": "silence at each end (s)",
+    "room": "reverberation time (s)",
 }
-_HARMLESS_AMOUNTS = {"drop_block": 0.0, "drop_scattered": 0.0, "shorten": 1.0, "gain": 0.0}
+_HARMLESS_AMOUNTS = {"drop_block": 0.0, "drop_scattered": 0.0, "shorten": 1.0, "gain": 0.0, "pause": 0.0, "room": 0.0}
 _WIDTH_IN = 11
 _MOST_LABELLED_CLASSES = 30
 
@@ -146,7 +148,7 @@ def _robustness(results: Results) -> Figure | None:
         for row in model.robustness:
             if metric in row.mean:
                 # Conditions without an amount share one panel.
-                kind = "" if row.amount is None or row.kind == "telephone" else row.kind
+                kind = "" if row.amount is None else row.kind
                 curves.setdefault(kind, {}).setdefault(place, []).append(row)
                 legend.setdefault(place, model.name)
                 if is_subsample(model, row):

@@ -1,7 +1,9 @@
 """A sweep's results in the form that scripts read: what `best --json` prints."""
 
+import statistics
 from typing import Any
 
+from raysearch.evaluation.metrics import sign
 from raysearch.records import ModelResult, Results
 from raysearch.reporting.tables import winner_name
 
@@ -34,3 +36,18 @@ def _row(row: ModelResult) -> dict[str, Any]:
             split: scores.model_dump(mode="json", exclude={"values"}) for split, scores in scored.items() if scores
         },
     }
+
+
+def on_robustness(results: Results) -> list[str]:
+    """The winner's losses, over the conditions that were measured on the most clips."""
+    metric = results.sweep.metric
+    rows = [row for row in results.winner.robustness if row.kind != "corpus"]
+    if not rows:
+        return []
+    clips = max(row.clips for row in rows)
+    losses = {r.condition: sign(metric) * (r.clean[metric] - r.mean[metric]) for r in rows if r.clips == clips}
+    worst = max(losses, key=losses.__getitem__)
+    return [
+        f"On {clips:,} perturbed test clips, the winner's mean loss of {metric} over {len(losses)} conditions is "
+        f"{statistics.fmean(losses.values()):.3f}, and its worst is {losses[worst]:.3f}, under {worst}."
+    ]

@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from raysearch.audio.perturb import Kind, Perturbation
+from raysearch.audio.perturb import WITHOUT_AMOUNT, Kind, Perturbation
 from raysearch.errors import RaysearchError, suggest
 from raysearch.spaces.yaml_file import read_yaml
 
@@ -21,7 +21,7 @@ class Condition:
         if self.perturbation is None:
             return "clean"
         kind, amount = self.perturbation.kind, self.perturbation.amount
-        return kind if kind == "telephone" else f"{kind}-{amount:g}".replace("--", "-minus")
+        return kind if kind in WITHOUT_AMOUNT else f"{kind}-{amount:g}".replace("--", "-minus")
 
 
 CLEAN = Condition(None)
@@ -46,7 +46,10 @@ class Grid(BaseModel):
     shorten: list[float] = Field(default=[], max_length=50)
     noise: list[float] = Field(default=[], max_length=50)
     gain: list[float] = Field(default=[], max_length=50)
+    pause: list[float] = Field(default=[], max_length=50)
+    room: list[float] = Field(default=[], max_length=50)
     telephone: bool = False
+    codec: bool = False
 
     @classmethod
     def read(cls, file: str) -> Self:
@@ -66,13 +69,20 @@ class Grid(BaseModel):
 
     def conditions(self) -> list[Condition]:
         """The attention paper's come first, since a budget cuts from the end."""
-        kinds: tuple[Kind, ...] = ("drop_block", "shorten", "drop_scattered", "noise", "gain")
+        kinds: tuple[Kind, ...] = ("drop_block", "shorten", "drop_scattered", "noise", "gain", "pause", "room")
         listed = [
             Condition(Perturbation(kind, amount), self.repeats if kind.startswith("drop") else 1)
             for kind in kinds
             for amount in dict.fromkeys(getattr(self, kind))
         ]
-        return listed + [Condition(Perturbation("telephone"))] * self.telephone
+        return listed + [Condition(Perturbation(kind)) for kind in WITHOUT_AMOUNT if getattr(self, kind)]
+
+    def one_of_each_kind(self) -> list[Condition]:
+        """The middle amount of each, once: what the winner gets first, when there is no time for all."""
+        by_kind: dict[str, list[Perturbation]] = {}
+        for perturbation in filter(None, (condition.perturbation for condition in self.conditions())):
+            by_kind.setdefault(perturbation.kind, []).append(perturbation)
+        return [Condition(of_kind[(len(of_kind) - 1) // 2]) for of_kind in by_kind.values()]
 
 
 DEFAULT_GRID = Grid(
@@ -81,5 +91,8 @@ DEFAULT_GRID = Grid(
     shorten=[0.5, 0.6, 0.7, 0.8, 0.9],
     noise=[20, 10, 0],
     gain=[-12, 6],
+    pause=[0.5],
+    room=[0.5],
     telephone=True,
+    codec=True,
 )

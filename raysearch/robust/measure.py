@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from raysearch.audio.perturb import WITHOUT_AMOUNT
 from raysearch.budget.clock import part_way
 from raysearch.corpus.corpus import Corpus
 from raysearch.corpus.splits import Partition
@@ -23,6 +24,8 @@ from raysearch.robust.stress import Subject, read_waveforms, stress
 
 _PROFILED_CLIPS = 8
 _LEAST_SUBSAMPLE = 30
+_FOR_THE_WINNER = 0.75
+_RIDING_ALONG = 1.1
 _TIER_RATIO = 3
 _OVERHEAD = 1.3
 """Of a task beyond what was profiled: perturbing, restoring and moving results."""
@@ -48,17 +51,28 @@ class Robustness:
         tested = {fold: p.test[labelled[p.test]] for fold, p in self.partitions.items() if labelled[p.test].any()}
         clips = sum(len(test) for test in tested.values())
         rows = [row for row in self.results.models if row.test]
-        conditions = [c for c in grid.conditions() if any(_clips_done(row, c.name) < clips for row in rows)]
+        conditions = [c for c in grid.conditions() if any(_lacks(row, c, clips) for row in rows)]
         for name, other in other_corpora.items():
             self._score_corpus(f"corpus-{name}", other, deadline)
-        if conditions:
-            passes = 1 + sum(condition.repeats for condition in conditions)
-            tiers = self._tiers(rows, tested, clips * passes, deadline)
+        passes = 1 + sum(condition.repeats for condition in conditions)
+        if conditions and self._clip_seconds(rows, tested) * clips * passes <= self._core_seconds(deadline):
+            self._perturb(rows, tested, conditions, deadline)
+        elif conditions:
+            ends_by, first = part_way(_FOR_THE_WINNER, deadline), grid.one_of_each_kind()
+            # Rows that share the winner's encoder cost next to nothing more.
+            most_s = _RIDING_ALONG * self._clip_seconds(rows[:1], tested)
+            riders = rows[:1]
+            for row in rows[1:]:
+                riders += [row] * (self._clip_seconds([*riders, row], tested) <= most_s)
+            self._perturb(riders, self._affordable(riders, tested, 1 + len(first), ends_by), first, deadline)
+            tiers = self._tiers(rows, tested)
             for at, tier in enumerate(tiers):
                 ends_by = part_way(1 / (len(tiers) - at), deadline)
-                affordable = self._core_seconds(ends_by) / (passes * self._clip_seconds(tier, tested))
-                subsample = _subsample(tested, int(min(max(affordable, _LEAST_SUBSAMPLE), clips)))
-                self._perturb(tier, subsample, conditions, ends_by)
+                subsample = self._affordable(tier, tested, passes, ends_by)
+                size = sum(map(len, subsample.values()))
+                self._perturb(
+                    tier, subsample, [c for c in conditions if any(_lacks(r, c, size) for r in tier)], ends_by
+                )
         order = [condition.name for condition in grid.conditions()]
         for row in rows:
             row.robustness.sort(key=lambda r: order.index(r.condition) if r.condition in order else len(order))
@@ -67,7 +81,7 @@ class Robustness:
             f"Robustness was measured on a subsample or in part: `raysearch robustness {sweep.name}` completes it."
         )
         sweep.notes[:] = [note for note in sweep.notes if note != incomplete]
-        if any(_clips_done(row, name) < clips for row in rows for name in order):
+        if any(_lacks(row, condition, clips) for row in rows for condition in grid.conditions()):
             sweep.notes.append(incomplete)
 
     def _profile(self) -> None:
@@ -96,12 +110,14 @@ class Robustness:
     def _core_seconds(self, deadline: float) -> float:
         return (deadline - time.time()) * self.pool.slots
 
-    def _tiers(
-        self, rows: Sequence[ModelResult], folds: Iterable[str], predictions: int, deadline: float
-    ) -> list[list[ModelResult]]:
+    def _affordable(
+        self, rows: Sequence[ModelResult], tested: Mapping[str, np.ndarray], passes: int, deadline: float
+    ) -> dict[str, np.ndarray]:
+        clips = self._core_seconds(deadline) / (passes * self._clip_seconds(rows, tested))
+        return _subsample(tested, int(max(clips, _LEAST_SUBSAMPLE)))
+
+    def _tiers(self, rows: Sequence[ModelResult], folds: Iterable[str]) -> list[list[ModelResult]]:
         """Models of like cost, cheapest first, so that an encoder does not force its subsample on the others."""
-        if self._clip_seconds(rows, folds) * predictions <= self._core_seconds(deadline):
-            return [list(rows)]
         tiers: list[list[ModelResult]] = []
         for row in sorted(rows, key=lambda row: self._clip_seconds([row], folds)):
             if not tiers or self._clip_seconds([row], folds) > _TIER_RATIO * self._clip_seconds(tiers[-1][-1:], folds):
@@ -116,7 +132,7 @@ class Robustness:
         conditions: list[Condition],
         deadline: float,
     ) -> None:
-        if not rows or time.time() >= deadline:
+        if not conditions or time.time() >= deadline:
             return
         subjects = [
             Subject({row.name: self.models[fold][row.name] for row in rows}, [self.corpus.clips[at] for at in test])
@@ -128,14 +144,14 @@ class Robustness:
         for condition in conditions:
             assert condition.perturbation is not None
             kind = condition.perturbation.kind
-            amount = None if kind == "telephone" else condition.perturbation.amount
+            amount = None if kind in WITHOUT_AMOUNT else condition.perturbation.amount
             for row in rows if CLEAN in outputs and condition in outputs else ():
                 clean = measure_all(task, targets, outputs[CLEAN][row.name][0])
                 _add(row, _measured(condition.name, kind, amount, task, targets, outputs[condition][row.name], clean))
 
     def _score_corpus(self, name: str, other: Corpus, deadline: float) -> None:
         labelled = np.flatnonzero(~np.isnan(other.targets))
-        rows = [row for row in self.results.models if _clips_done(row, name) < len(labelled)]
+        rows = [row for row in self.results.models if _done(row, name)[0] < len(labelled)]
         if not rows:
             return
         clip_seconds = self._clip_seconds(rows, [MAIN_FOLD])
@@ -175,12 +191,17 @@ def _measured(
 
 
 def _add(row: ModelResult, measured: RobustnessRow) -> None:
-    if measured.clips > _clips_done(row, measured.condition):
+    if (measured.clips, measured.repeats) > _done(row, measured.condition):
         row.robustness = [other for other in row.robustness if other.condition != measured.condition] + [measured]
 
 
-def _clips_done(row: ModelResult, condition: str) -> int:
-    return next((measured.clips for measured in row.robustness if measured.condition == condition), 0)
+def _done(row: ModelResult, condition: str) -> tuple[int, int]:
+    """Clips and repeats."""
+    return next(((each.clips, each.repeats) for each in row.robustness if each.condition == condition), (0, 0))
+
+
+def _lacks(row: ModelResult, condition: Condition, clips: int) -> bool:
+    return _done(row, condition.name) < (clips, condition.repeats)
 
 
 def _subsample(clips: Mapping[str, np.ndarray], count: int) -> dict[str, np.ndarray]:

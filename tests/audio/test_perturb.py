@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from raysearch.audio.perturb import PIECE_SAMPLES, Perturbation
+from raysearch.audio.rooms import impulse_response
 from raysearch.errors import RaysearchError
 
 RAMP = np.linspace(0, 1, 100 * PIECE_SAMPLES, dtype=np.float32)
@@ -12,6 +13,7 @@ EVERY_KIND = [
     Perturbation("noise", 10),
     Perturbation("gain", -6),
     Perturbation("telephone"),
+    Perturbation("room", 0.3),
 ]
 
 
@@ -52,7 +54,9 @@ def test_the_telephone_passes_only_its_band(hertz, gain):
 def test_only_the_seed_of_a_random_kind_changes_the_result(perturbation):
     first = perturbation.apply(RAMP, 1)
     assert np.array_equal(first, perturbation.apply(RAMP, 1))
-    assert np.array_equal(first, perturbation.apply(RAMP, 2)) != (perturbation.kind.startswith(("drop", "noise")))
+    assert np.array_equal(first, perturbation.apply(RAMP, 2)) != (
+        perturbation.kind.startswith(("drop", "noise", "room"))
+    )
 
 
 @pytest.mark.parametrize("perturbation", EVERY_KIND, ids=lambda each: each.kind)
@@ -62,8 +66,38 @@ def test_one_silent_sample_survives(perturbation):
 
 
 @pytest.mark.parametrize(
-    ("kind", "amount"), [("drop_block", 20), ("shorten", 0), ("noise", float("nan")), ("telephone", 3), ("nois", 1)]
+    ("kind", "amount"),
+    [
+        ("drop_block", 20),
+        ("shorten", 0),
+        ("noise", float("nan")),
+        ("telephone", 3),
+        ("nois", 1),
+        ("room", 0),
+        ("pause", -1),
+    ],
 )
 def test_a_wrong_kind_or_amount_is_refused(kind, amount):
     with pytest.raises(RaysearchError, match=kind):
         Perturbation(kind, amount)
+
+
+def test_a_pause_is_silence_at_both_ends():
+    np.testing.assert_array_equal(
+        Perturbation("pause", 0.5).apply(RAMP, 0), np.r_[np.zeros(8000), RAMP, np.zeros(8000)]
+    )
+
+
+@pytest.mark.parametrize("seconds", [0.3, 0.5, 1.5])
+def test_a_rooms_echoes_fall_by_60_decibels_in_its_reverberation_time(seconds):
+    left = np.cumsum(np.square(impulse_response(seconds, 0)[::-1]))[::-1]  # Schroeder's backward integral
+    decibels = 10 * np.log10(left / left[0] + 1e-30)
+    assert 3 * (np.argmax(decibels < -35) - np.argmax(decibels < -15)) / 16_000 == pytest.approx(seconds, rel=0.15)
+
+
+@pytest.mark.parametrize("samples", [1, 16_001])
+def test_the_codec_keeps_the_length_and_roughly_a_low_tone_but_no_high_one(samples):
+    low, high = (0.3 * np.sin(2 * np.pi * hertz * np.arange(samples) / 16_000) for hertz in (400, 6000))
+    coded = Perturbation("codec").apply((low + high).astype(np.float32), 0)
+    assert (len(coded), coded.dtype) == (samples, np.float32)
+    assert samples == 1 or 0.005 < np.std(coded - low) / np.std(low) < 0.3

@@ -22,13 +22,15 @@ _MOST_CLASSES = 50
 _SAMPLED_ROWS = 1000
 
 
-def use_or_point_out(listing: Listing, taken: dict[str, str]) -> None:
+def use_or_point_out(listing: Listing, taken: dict[str, str], only_times: bool) -> None:
     """`taken` holds the name of each role's column."""
     options, entries = listing.options, listing.entries
     spare = {name: {entry.columns[name] for entry in entries} - {""} for name in entries[0].columns}
     unset = {role for role in _HINTS if role not in taken and getattr(options, f"{role}_column") is None}
     if options.speaker_pattern:
         unset.discard("speaker")
+    if only_times:
+        unset &= {"start"}
 
     splitting = [name for name, values in spare.items() if _are_splits(values)]
     if splitting and "split" in unset:
@@ -38,7 +40,7 @@ def use_or_point_out(listing: Listing, taken: dict[str, str]) -> None:
         listing.source += f" The values of '{name}' show that it is the split."
         unset.remove("split")
         del spare[name]
-    if splitting and options.split_column is None:
+    if splitting and options.split_column is None and not only_times:
         listing.warnings.append(f"{some(map(repr, splitting))} could also be the split. Name it with --split-column.")
 
     if "start" in unset and (pair := _times_of_repeated_files(listing, list(spare))):
@@ -56,7 +58,7 @@ def use_or_point_out(listing: Listing, taken: dict[str, str]) -> None:
                 f"The column {some(map(repr, hinted))} was not used, but may hold each clip's {role}. "
                 f"Name it with {flag(role + '_column')}, or confirm with {flag(role + '_column')} none."
             )
-    if "label" in taken and options.label_column is None and not options.label_pattern:
+    if "label" in taken and options.label_column is None and not options.label_pattern and not only_times:
         _point_out_labels(listing, taken["label"], spare)
 
 

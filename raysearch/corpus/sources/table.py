@@ -85,7 +85,7 @@ def list_table(
         )
         for entry in listing.entries:
             entry.start_s = entry.end_s = None
-    use_or_point_out(listing, {role: header[at] for role, at in roles.items()})
+    use_or_point_out(listing, {role: header[at] for role, at in roles.items()}, only_times=not needs_labels)
     if suffix(uri) in WORKBOOKS and (unread := _sheets_with(header, ways) - 1):
         listing.warnings.append(f"{unread} later sheet(s) with the same columns were not read. Join them into one.")
     return listing
