@@ -66,6 +66,7 @@ class Simulation:
     trials: int | None = None
     are_named: bool = False
     seed: int = 0
+    restart_s: float = 0.0
     now: float = 0.0
     begun: list = field(default_factory=list)
     """The time and the spend."""
@@ -82,7 +83,7 @@ class Simulation:
         self.clock = Clock(self.budget_s, started_at=0, now=lambda: self.now)
         costs, lacking_s = (
             _Guessed([self.outer], False, self.kinds),
-            lambda spaces: sum(self.lacking[space] for space in spaces),
+            self._lacking_s,
         )
         self.admission = Admission([self.outer], costs, 2, self.budget_s, lacking_s, self.are_named)
         self.planner = Planner(self.admission, self.clock, self.trials)
@@ -110,6 +111,10 @@ class Simulation:
             else:
                 self.planner.rank(self.outer)
                 return self
+
+    def _lacking_s(self, spaces):
+        seconds = sum(self.lacking[space] for space in spaces)
+        return seconds and seconds + self.restart_s
 
     def trials_of(self, space):
         return len(self.outer.studies[space].records)

@@ -48,7 +48,10 @@ class Admission:
 
     def extraction(self, space: str, admitted: Sequence[str], now: float, left_s: float) -> Extraction:
         """Workers start afresh after each extraction, so other spaces' features come along, unless they take long."""
-        others = [other for other in admitted if other != space and 0 < self.extraction_s([other]) < _LONG_EXTRACTION_S]
+        lacking = [other for other in admitted if other != space and self.extraction_s([other])]
+        # What counts is what each adds: the start and the decoding are paid for already.
+        longest_s = self.extraction_s([space]) + _LONG_EXTRACTION_S
+        others = [other for other in lacking if self.extraction_s([space, other]) < longest_s]
         deadline = math.inf if self.are_named else now + _MOST_FOR_SLOW_EXTRACTION * left_s
         return Extraction((space, *others), self.extraction_s([space, *others]), deadline)
 

@@ -96,3 +96,10 @@ def test_a_cheap_leader_is_tuned_before_costly_first_trials_take_every_worker():
     made = Simulation({"cheap": Kind(2.0, 1, scores_every_fold=True), "costly": Kind(fit_s=25, guess_s=25)}, 300)
     spaces = [spend.study.space.name for _, spend in made.run().begun if isinstance(spend, NewTrial)]
     assert 5 < spaces.index("costly") < 30
+
+
+def test_quick_features_are_made_together_and_a_first_model_comes_before_the_slow_ones():
+    kinds = {"a": Kind(extraction_s=4), "b": Kind(extraction_s=12), "encoder": Kind(2.0, extraction_s=70)}
+    spends = [spend for _, spend in Simulation(kinds, 600, restart_s=10).run().begun]
+    assert [spend.spaces for spend in spends if isinstance(spend, Extraction)] == [("a", "b"), ("encoder",)]
+    assert isinstance(spends[1], NewTrial)
