@@ -20,7 +20,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         (folder / "instant.yaml").write_text(json.dumps(SPACE))
-        search = "--search-only", "--space", folder / "instant.yaml", "--trials", count, "--concurrency", 1
+        search = (
+            "--search-only",
+            "--official-dev",
+            "--space",
+            folder / "instant.yaml",
+            "--trials",
+            count,
+            "--concurrency",
+            1,
+        )
         timed_command("sweep", write_synthetic_corpus(folder / "corpus"), *search, "--name", "o", "--workdir", folder)
         starts = [trial.started_at for trial in read_trials(folder / "sweeps" / "o")]
     for last in (WINDOW + 10, count):

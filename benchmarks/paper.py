@@ -32,7 +32,9 @@ def without_a_block(frames: Frames, share: float, random: np.random.Generator) -
 
 def main() -> None:
     manifest: Path = parser_with_data(__doc__).parse_args().data / "data/crema-d-hi/manifest.csv"
-    results = raysearch.sweep(manifest, spaces=SPACES, name="paper", trials=1, metric="accuracy", search_only=True)
+    results = raysearch.sweep(
+        manifest, spaces=SPACES, name="paper", trials=1, metric="accuracy", search_only=True, official_dev=True
+    )
     corpus, store = read_corpus(manifest), open_sweep("paper")
     test = corpus.indices("test")
     waveforms, targets = [load(corpus.clips[at].uri) for at in test], corpus.targets[test]

@@ -39,7 +39,9 @@ def search(table: Path, every: int) -> tuple[float, float, float]:
         (folder / "part.csv").write_text("\n".join([header, *rows[::every]]))
         (folder / "fixed.yaml").write_text(json.dumps(SPACE))
         corpus = folder / "part.csv", "--audio-root", table.parent, "--workdir", folder
-        sweep = thread.submit(timed_command, "sweep", *corpus, "--search-only", "--space", folder / "fixed.yaml")
+        sweep = thread.submit(
+            timed_command, "sweep", *corpus, "--search-only", "--official-dev", "--space", folder / "fixed.yaml"
+        )
         private_bytes = 0
         while not sweep.done():
             private_bytes = max(private_bytes, private_bytes_of_a_trial())

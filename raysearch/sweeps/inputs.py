@@ -65,14 +65,15 @@ class Inputs:
 def read_inputs(request: SweepRequest, store: Store) -> Inputs:
     spaces = read_spaces(request.spaces, request.skip_spaces)
     grid = Grid.read(request.robustness_grid) if request.robustness_grid else DEFAULT_GRID
-    corpus = read_for_sweep(request, store)
+    notes: list[str] = []
+    corpus = read_for_sweep(request, store, notes)
     metric = request.metric or default_metric(corpus.task)
     check_metric(metric, corpus.task)
     columns = ["speaker", *corpus.columns]
     for column in request.breakdown:
         if column not in columns:
             raise RaysearchError(f"--breakdown: the corpus has no column '{column}'. {suggest(column, columns)}")
-    partitions, notes = partition(corpus, request), list[str]()
+    partitions = partition(corpus, request)
     tested, more, warm = tested_clips(corpus, partitions), request.unlabelled, request.warm_start
     return Inputs(
         request=request,

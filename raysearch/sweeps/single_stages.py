@@ -58,7 +58,7 @@ def complete_robustness(
         progress.stage("corpus")
         grid_file = grid_file or request.robustness_grid
         grid = Grid.read(grid_file) if grid_file else DEFAULT_GRID
-        corpus = read_for_sweep(request.model_copy(update={"data": data or request.data}), store)
+        corpus = read_for_sweep(request.model_copy(update={"data": data or request.data}), store, [])
         if corpus.fingerprint != settings.record.fingerprint:
             raise RaysearchError(f"{data or request.data} is not the corpus that '{store.name}' was run on.")
         others = read_test_corpora(test_corpora or request.test_corpora, corpus, store, results.sweep.notes)
