@@ -193,8 +193,8 @@ class Planner:
 
     def _spent_s(self, outer: OuterFold, study: Study) -> float:
         """A trial that is running counts for what it was expected to take, or for what it has taken already."""
-        running = [(s, end) for s, end in self.running.items() if isinstance(s, NewTrial) and s.study is study]
-        overrun_s = sum(max(self._clock.now() - end, 0) for _, end in running)
+        ends = [end for spend, end in self.running.items() if isinstance(spend, NewTrial) and spend.study is study]
+        overrun_s = sum(max(self._clock.now() - end, 0) for end in ends)
         return self._costs.trial_s(outer, study) * study.started + overrun_s + self._folds_s[study]
 
     def _gain_a_second(self, outer: OuterFold, study: Study) -> float:

@@ -36,9 +36,14 @@ def similar(sketches: Sequence[bytes], distance: float = COPY_DISTANCE) -> Pairs
     return having[pairs[is_rare[pairs].all(axis=1)]]
 
 
-def overlapping(anchors: Sequence[bytes]) -> Pairs:
-    hashes = np.frombuffer(b"".join(anchors), np.uint64)
+def with_owners(anchors: Sequence[bytes]) -> tuple[NDArray[np.uint64], NDArray[np.int64]]:
+    """Every clip's anchors in one array, and the position of the clip that each belongs to."""
     owners = np.repeat(np.arange(len(anchors)), [len(of_clip) // 8 for of_clip in anchors])
+    return np.frombuffer(b"".join(anchors), np.uint64), owners
+
+
+def overlapping(anchors: Sequence[bytes]) -> Pairs:
+    hashes, owners = with_owners(anchors)
     _, first, kinds, counts = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
     pairs = np.c_[owners[first[kinds]], owners][counts[kinds] <= _MOST_COPIES]
     return np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0)

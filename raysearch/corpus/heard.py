@@ -57,7 +57,7 @@ class Heard:
         Names count only in a corpus that shares some audio with the model's. A clip that its sweep held out stays so.
         """
         same, held_out = (_among(hashes, (clip.sound for clip in clips)) for hashes in (self.sounds, self.unheard))
-        parts, alike = self.shares_recording(clips), self._sounds_alike(clips, copies.SURE_DISTANCE)
+        parts, alike = self._shares_recording(clips), self._sounds_alike(clips, copies.SURE_DISTANCE)
         if (same | held_out | parts).any() or alike.sum() >= _LEAST_COPIES:
             alike = self._sounds_alike(clips, copies.COPY_DISTANCE) | self.shares_name(clips)
         return same | ((parts | alike) & ~held_out)
@@ -67,9 +67,8 @@ class Heard:
         by_stem = _among(self.names, (f"recording {source_name(clip)}" for clip in clips))
         return _among(self.names, map(_name, clips)) | by_stem
 
-    def shares_recording(self, clips: Sequence[Clip]) -> Mask:
-        anchors = np.frombuffer(b"".join(clip.traits.anchors for clip in clips), np.uint64)
-        owners = np.repeat(np.arange(len(clips)), [len(clip.traits.anchors) // 8 for clip in clips])
+    def _shares_recording(self, clips: Sequence[Clip]) -> Mask:
+        anchors, owners = copies.with_owners([clip.traits.anchors for clip in clips])
         found = _among(self.recordings, (clip.recording for clip in clips))
         found[owners[np.isin(anchors, self.recordings)]] = True
         return found

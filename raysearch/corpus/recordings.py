@@ -44,8 +44,8 @@ def source_name(clip: Clip, drops_counter: bool = False) -> str:
 
 def with_origins(listing: Listing, clips: Sequence[Clip]) -> tuple[list[Clip], str]:
     """Gives the clips of one recording the same `origin`. Also returns what showed that, for the user."""
-    needs = [clip.speaker is None or listing.options.allow_speaker_overlap for clip in clips]
-    at = [position for position, is_loose in enumerate(needs) if is_loose]
+    may_overlap = listing.options.allow_speaker_overlap
+    at = [position for position, clip in enumerate(clips) if clip.speaker is None or may_overlap]
     loose = [clips[position] for position in at]
     numbers, reasons = np.arange(len(loose)), list[str]()
     for why, pairs in _ties(loose) if loose else ():

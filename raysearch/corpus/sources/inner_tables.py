@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -78,9 +79,10 @@ def _chosen(root: str, found: dict[str, Listing]) -> list[str]:
     for file in found:
         wholes[_SHARD.sub("", "/" + file)].append(file)
     by_split: dict[Split | None, dict[frozenset[object], list[str]]] = defaultdict(dict)
+    splits = _splits_of(wholes)
     for name, files in wholes.items():
         clips = frozenset((e.uri, e.start_s, e.end_s, e.label) for file in files for e in found[file].entries)
-        by_split[_split_among(name, list(wholes))].setdefault(clips, files)  # A copy in another format adds nothing.
+        by_split[splits[name]].setdefault(clips, files)  # A copy in another format adds nothing.
     named = [list(readings.values()) for split, readings in by_split.items() if split]
     rivals = named if len(named) > 1 else [[files for readings in by_split.values() for files in readings.values()]]
     for options in rivals:
@@ -92,20 +94,23 @@ def _chosen(root: str, found: dict[str, Listing]) -> list[str]:
     return [file for (files,) in rivals for file in files]
 
 
-def _split_among(file: str, files: list[str]) -> Split | None:
+def _splits_of(files: Collection[str]) -> dict[str, Split | None]:
     """Beside a test table, and with no other for dev, `evaluation` is dev."""
-    others = {split_in(other) for other in files if "eval" not in other.lower()}
-    is_dev = "eval" in file.lower() and "test" in others and "dev" not in others
-    return "dev" if is_dev and split_in(file) == "test" else split_in(file)
+    splits = {file: split_in(file) for file in files}
+    others = {split for file, split in splits.items() if "eval" not in file.lower()}
+    if "test" in others and "dev" not in others:
+        splits.update({file: "dev" for file in files if "eval" in file.lower() and splits[file] == "test"})
+    return splits
 
 
 def _joined(tables: dict[str, Listing]) -> Listing:
     first = next(listing for listing in tables.values() if any(entry.label for entry in listing.entries))
     whole = replace(first, entries=[], skipped=[], warnings=[])
-    splits = {file: _split_among(file, list(tables)) for file in tables}
+    splits = _splits_of(tables)
+    are_several = len(set(splits.values())) > 1
     for file, listing in tables.items():
         # FSD50K's `dev.csv` divides itself into train and dev, so a table's own column stands.
-        for entry in listing.entries if len(set(splits.values())) > 1 else ():
+        for entry in listing.entries if are_several else ():
             entry.split = entry.split or splits[file] or ""
         whole.entries += listing.entries
         whole.skipped += [Skipped(item.path, f"{file}, {item.reason}") for item in listing.skipped]

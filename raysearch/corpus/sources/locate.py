@@ -108,7 +108,8 @@ class Locator:
         hints = {_loose(cell) for cell in (entry.label, entry.speaker, entry.split, f"fold{entry.fold}")}
         hints |= set(_loose(self._bases[0].removeprefix(tree.root)).split("/"))
         fits = [len(hints.intersection(_loose(file).split("/")[:-1])) for file in files]
-        files = [file for file, fit in zip(files, fits, strict=True) if fit == max(fits)]
+        best = max(fits, default=0)
+        files = [file for file, fit in zip(files, fits, strict=True) if fit == best]
         if len(files) > 1:
             raise RaysearchError(
                 f"The file of {entry.place} could be {files[0]} or {files[1]}, below {tree.root}. "

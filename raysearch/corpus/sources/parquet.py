@@ -1,6 +1,5 @@
 """Parquet tables, those of Hugging Face's data sets included: they hold the audio itself, and classes as numbers."""
 
-import hashlib
 import json
 import posixpath
 import tempfile
@@ -12,6 +11,7 @@ from typing import Any
 
 from raysearch.audio.decode import AUDIO_SUFFIXES, opened
 from raysearch.corpus.listing import WITHHELD
+from raysearch.corpus.probe import hash_content
 from raysearch.corpus.sources.limits import check_shape, check_size
 from raysearch.errors import RaysearchError
 
@@ -80,7 +80,7 @@ def _unpacked(cell: bytes | dict[str, Any] | None, unnamed: str, cache_folder: P
         return name or "", ""
     suffix = posixpath.splitext(name or "")[1].lower()
     folder = cache_folder.absolute() / "unpacked" if cache_folder else Path(_until_exit().name)
-    path = folder / (hashlib.sha256(content).hexdigest()[:32] + suffix * (suffix in AUDIO_SUFFIXES))
+    path = folder / (hash_content(content) + suffix * (suffix in AUDIO_SUFFIXES))
     if not path.exists() or path.read_bytes() != content:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=folder, prefix=".", delete=False) as draft:
