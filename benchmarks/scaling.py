@@ -40,7 +40,14 @@ def search(table: Path, every: int) -> tuple[float, float, float]:
         (folder / "fixed.yaml").write_text(json.dumps(SPACE))
         corpus = folder / "part.csv", "--audio-root", table.parent, "--workdir", folder
         sweep = thread.submit(
-            timed_command, "sweep", *corpus, "--search-only", "--official-dev", "--space", folder / "fixed.yaml"
+            timed_command,
+            "sweep",
+            *corpus,
+            "--search-only",
+            "--official-dev",
+            "--no-augment",
+            "--space",
+            folder / "fixed.yaml",
         )
         private_bytes = 0
         while not sweep.done():

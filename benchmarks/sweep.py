@@ -23,7 +23,7 @@ def main() -> None:
         plain = json.loads(printed.splitlines()[-1])
         with tempfile.TemporaryDirectory() as workdir:
             space = "--space", HERE / "yardstick.yaml", "--trials", 40, "--metric", "accuracy"
-            search = "--search-only", "--official-dev", *space
+            search = "--search-only", "--official-dev", "--no-augment", *space
             began = time.time()
             our_s, _ = timed_command("sweep", manifest, *search, "--seed", seed, "--name", "y", "--workdir", workdir)
             trials = read_trials(Path(workdir, "sweeps", "y"))

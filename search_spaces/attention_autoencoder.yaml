@@ -1,6 +1,8 @@
 family: attention_autoencoder
 description: An autoencoder with additive attention; a linear SVM or SVR reads its encoder's or its decoder's vector.
 
+waveform:
+  share: [0.25, 0.5, 0.75]
 features:
   window_ms: [40, 60, 80]
   bands: [128, 160, 256]

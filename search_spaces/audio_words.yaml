@@ -1,5 +1,7 @@
 family: audio_words
 description: A bag of audio words from a k-means codebook of frame descriptors, into an RBF or linear machine.
+waveform:
+  share: [0.25, 0.5, 0.75]
 features:
   mel: [true, false]
   deltas: [true, false]

@@ -1,6 +1,8 @@
 family: autoencoder
 description: A recurrent autoencoder learns Mel spectra without labels; a linear SVM or SVR reads its context vector.
 
+waveform:
+  share: [0.25, 0.5, 0.75]
 features:
   window_ms: [40, 60, 80]
   bands: [128, 160, 256]

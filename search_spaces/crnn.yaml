@@ -1,5 +1,7 @@
 family: crnn
 description: Convolutions over time, a bidirectional RNN and attention pooling.
+waveform:
+  share: [0.65, 0.8]
 features: {kind: [mel, mfcc], seconds: [2, 3, 5], scaling: [corpus, clip]}
 model:
   convolutions: {min: 1, max: 4}
@@ -42,5 +44,5 @@ on_cpu:
   training:
     learning_rate: {min: 1.0e-3, max: 5.0e-3, log: true}
     batch_size: [16, 32]
-    max_epochs: 45
-    patience: 15
+    max_epochs: 60
+    patience: 20

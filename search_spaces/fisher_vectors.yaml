@@ -1,5 +1,7 @@
 family: fisher_vectors
 description: Fisher vectors of frame descriptors under a Gaussian mixture, into a linear or RBF machine.
+waveform:
+  share: [0.25, 0.5, 0.75]
 features:
   mel: [true, false]
   deltas: [true, false]

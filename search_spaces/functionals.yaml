@@ -1,5 +1,7 @@
 family: functionals
 description: Statistics of pitch, loudness, voice quality and spectrum, into a linear or RBF machine.
+waveform:
+  share: [0.25, 0.5, 0.75]
 features:
   quality: [true, false]
   mfcc: [true, false]

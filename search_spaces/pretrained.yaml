@@ -1,5 +1,7 @@
 family: pretrained
 description: A frozen Whisper encoder's pooled layers, into a linear machine. Needs the pretrained extra.
+waveform:
+  share: [0.25, 0.5, 0.75]
 features:
   encoder: auto
 model:

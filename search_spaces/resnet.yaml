@@ -1,5 +1,7 @@
 family: resnet
 description: ResNet on a window of Mel bands or MFCCs.
+waveform:
+  share: [0.65, 0.8]
 features: {kind: [mel, mfcc], seconds: [2, 3, 5], scaling: [corpus, clip]}
 model:
   depth: [10, 18, 26, 34, 50]

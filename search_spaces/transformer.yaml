@@ -1,5 +1,7 @@
 family: transformer
 description: An encoder-only Transformer on Mel bands or MFCCs, with masked pooling.
+waveform:
+  share: [0.65, 0.8]
 features: {kind: [mel, mfcc], seconds: [2, 3, 5], scaling: [corpus, clip]}
 model:
   layers: {min: 1, max: 6}
@@ -26,7 +28,7 @@ training:
 try_first:
   - features: {kind: mel}
     model: {width: 64, stride: 3, pooling: attentive_statistics}
-    training: {cut: 0.5, weight_averaging: 0.7}
+    training: {cut: 0.5, weight_averaging: 0.7, offset_noise: 0.3}
   - features: {kind: mel}
     model: {stride: 2}
   - features: {kind: mfcc}
@@ -45,5 +47,4 @@ on_cpu:
     learning_rate: {min: 7.0e-4, max: 4.0e-3, log: true}
     batch_size: [16, 32]
     cut: {min: 0.3, max: 0.6}
-    max_epochs: 45
-    patience: 15
+    max_epochs: 70

@@ -21,6 +21,7 @@ from raysearch.spaces.space_files import parse_space
 
 TASK = Task("classification", ("a", "b", "c"))
 CLIPS, FOLDS = 240, 4
+QUALITY = {"quality": {"min": 0.0, "max": 1.0}}
 
 
 def make_folds(clips=CLIPS):
@@ -49,6 +50,8 @@ class Kind:
     extraction_s: float = 0.0
     scores_every_fold: bool = False
     fails: bool = False
+    copies: int = 0
+    """Each takes as long to extract as the clips do."""
 
 
 @dataclass(frozen=True)
@@ -76,16 +79,13 @@ class Simulation:
         studies = {}
         for name, kind in self.kinds.items():
             family = "tests.toy_family:" + ("EVERY_FOLD" if kind.scores_every_fold else "FAMILY")
-            space = parse_space(name, {"family": family, "model": {"quality": {"min": 0.0, "max": 1.0}}})
+            space = parse_space(name, {"family": family, "model": QUALITY, "waveform": {"copies": kind.copies}})
             studies[name] = Study(storage, "main", space, "accuracy", self.seed)
         self.outer = OuterFold("main", Contest(make_folds()), studies, train_audio_s=1000)
-        self.lacking = {name: kind.extraction_s for name, kind in self.kinds.items()}
+        self.extracted = dict.fromkeys(self.kinds, -1)
         self.clock = Clock(self.budget_s, started_at=0, now=lambda: self.now)
-        costs, lacking_s = (
-            _Guessed([self.outer], False, self.kinds),
-            self._lacking_s,
-        )
-        self.admission = Admission([self.outer], costs, 2, self.budget_s, lacking_s, self.are_named)
+        costs = _Guessed([self.outer], False, self.kinds)
+        self.admission = Admission([self.outer], costs, 2, self.budget_s, self._lacking_s, self.are_named)
         self.planner = Planner(self.admission, self.clock, self.trials)
         self._outputs, self._folds_run = {}, {}
 
@@ -96,10 +96,12 @@ class Simulation:
             if isinstance(spend, Extraction) and not running:
                 self.begun.append((self.now, spend))
                 self.now += spend.seconds
-                self.lacking |= dict.fromkeys(spend.spaces, 0.0)
+                self.extracted |= spend.spaces
             elif spend and not isinstance(spend, Extraction):
                 self.begun.append((self.now, spend))
                 self.planner.begin(spend)
+                if isinstance(spend, NewTrial):
+                    spend.study.use_copies(spend.copies)
                 proposal = spend.study.propose() if isinstance(spend, NewTrial) else None
                 space = spend.study.space.name if proposal else self.outer.records[spend.trial].space
                 fit_s = self.kinds[space].fit_s
@@ -113,7 +115,7 @@ class Simulation:
                 return self
 
     def _lacking_s(self, spaces):
-        seconds = sum(self.lacking[space] for space in spaces)
+        seconds = sum(self.kinds[s].extraction_s * max(copies - self.extracted[s], 0) for s, copies in spaces.items())
         return seconds and seconds + self.restart_s
 
     def trials_of(self, space):

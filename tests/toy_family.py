@@ -72,7 +72,7 @@ class Toy(Family[Settings]):
                 os._exit(1)
         if asked.mode == "no_memory" or (asked.mode == "needs_half_a_gpu" and gpus < 0.5):
             raise MemoryError("too big")
-        if asked.mode == "raise" or len(train.targets) > asked.most_clips:
+        if asked.mode == "raise" or len(train.clean.targets) > asked.most_clips:
             raise KeyError("a fault in the family")
         if asked.mode == "warn":
             warnings.warn("Going on eagerly.", RaysearchWarning, stacklevel=1)
@@ -99,6 +99,7 @@ class EveryFold(Toy):
 
     prune_after = None
     scores_every_fold = True
+    cost_power = 2.0
 
 
 FAMILY, EVERY_FOLD = Toy(), EveryFold()

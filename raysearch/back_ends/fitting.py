@@ -1,4 +1,7 @@
-"""Fits back ends: every C and every fold from one scaler and one Gram matrix."""
+"""Fits back ends: every C and every fold from one scaler and one Gram matrix.
+
+Rows are the clips and then each of their perturbed copies. `shares` gives the weight of each of those runs of rows.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from raysearch.back_ends.back_end import BackEnd, BackEndSettings, Vectors, blocks, rbf, scaled
-from raysearch.back_ends.margins import Dual, Goal, Primal, Problem, Solution, fit_intervals
+from raysearch.back_ends.margins import Dual, Floats, Goal, Primal, Problem, Solution, fit_intervals
 from raysearch.corpus.corpus import Indices
 from raysearch.corpus.task import Outputs, Targets, Task
 
@@ -27,11 +30,21 @@ class Validated:
     score: float
     choices: list[Outputs]
     """For each C that was tried, the held-out outputs, fold after fold."""
+    perturbed: Outputs | None
+    """With the best C, the held-out outputs for the clips' first copies."""
 
 
-def fit_back_end(settings: BackEndSettings, task: Task, vectors: Vectors, targets: Targets, cost: float) -> BackEnd:
-    space = _Geometry(settings, vectors, np.arange(len(vectors)))
-    return space.back_end(cost, _Path(space, task, targets, np.zeros(0, np.int64)).solve(cost))
+def fit_back_end(
+    settings: BackEndSettings,
+    task: Task,
+    vectors: Vectors,
+    targets: Targets,
+    cost: float,
+    shares: Sequence[float] = (1.0,),
+) -> BackEnd:
+    weights = _row_weights(len(targets), shares, np.zeros(0, np.int64))
+    space = _Geometry(settings, vectors, np.flatnonzero(weights))
+    return space.back_end(cost, _Path(space, task, targets, weights).solve(cost))
 
 
 def cross_validate(
@@ -42,21 +55,33 @@ def cross_validate(
     folds: Sequence[Indices],
     score: Callable[[Targets, Outputs], float],
     is_late: Callable[[], bool] = lambda: False,
+    shares: Sequence[float] = (1.0,),
 ) -> Validated:
-    """Holds out each fold of rows in turn, for each C from the smallest until `is_late`. A tie goes to the smaller."""
-    space = _Geometry(settings, vectors, np.setdiff1d(np.arange(len(vectors)), folds[0]))
-    paths = [_Path(space, task, targets, fold) for fold in folds]
-    firsts, choices = [], []
+    """Holds out each fold of clips in turn, for each C from the smallest until `is_late`. A tie goes to the smaller."""
+    weights = [_row_weights(len(targets), shares, fold) for fold in folds]
+    space = _Geometry(settings, vectors, np.flatnonzero(weights[0]))
+    paths = [_Path(space, task, targets, of_fold) for of_fold in weights]
+    firsts, outputs = [], []
     for cost in settings.costs:
         solutions = [path.solve(cost) for path in paths]
         firsts.append(solutions[0])
-        held_out = [solution.fitted[fold] for solution, fold in zip(solutions, folds, strict=True)]
-        choices.append(np.concatenate(held_out, dtype=np.float32))
+        fitted = [solution.fitted.reshape(len(shares), -1, task.outputs) for solution in solutions]
+        held_out = [of_fold[:2, fold] for of_fold, fold in zip(fitted, folds, strict=True)]
+        outputs.append(np.concatenate(held_out, axis=1, dtype=np.float32))
         if is_late():
             break
-    scores = [score(targets[np.concatenate(folds)], outputs) for outputs in choices]
+    choices = [of_cost[0] for of_cost in outputs]
+    scores = [score(targets[np.concatenate(folds)], choice) for choice in choices]
     best = int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))
-    return Validated(space.back_end(settings.costs[best], firsts[best]), scores[best], choices)
+    perturbed = outputs[best][1] if len(shares) > 1 else None
+    return Validated(space.back_end(settings.costs[best], firsts[best]), scores[best], choices, perturbed)
+
+
+def _row_weights(rows: int, shares: Sequence[float], held_out: Indices) -> Floats:
+    """A clip's copies are held out with it."""
+    weights = np.outer(shares, np.ones(rows // len(shares)))
+    weights[:, held_out] = 0
+    return weights.ravel()
 
 
 class _Geometry:
@@ -111,11 +136,11 @@ class _Geometry:
 class _Path:
     """The machines of one fold, for rising costs. Each starts from the one before."""
 
-    def __init__(self, space: _Geometry, task: Task, targets: Targets, held_out: Indices) -> None:
+    def __init__(self, space: _Geometry, task: Task, targets: Targets, weights: Floats) -> None:
         self._problem, self._task = space.problem(), task
-        self._train = np.setdiff1d(np.arange(len(targets)), held_out)
+        self._train = np.flatnonzero(weights)
         self._targets = targets[self._train]
-        self._goal = self._goal_of(space.settings, len(targets))
+        self._goal = self._goal_of(space.settings, weights.copy())
         self._last: Solution | None = None
 
     def solve(self, cost: float) -> Solution:
@@ -131,9 +156,8 @@ class _Path:
         coefficients, bias, fitted = (part @ mixing for part in self._last)
         return Solution(coefficients, bias + offset, fitted + offset)
 
-    def _goal_of(self, settings: BackEndSettings, clips: int) -> Goal:
-        targets, weights = self._targets, np.zeros(clips)
-        weights[self._train] = 1
+    def _goal_of(self, settings: BackEndSettings, weights: Floats) -> Goal:
+        targets, clips = self._targets, len(weights)
         if self._task.is_regression:
             values = np.zeros((clips, 1))
             values[self._train, 0] = (targets - targets.mean()) / (targets.std() or 1.0)
@@ -144,7 +168,7 @@ class _Path:
             values[self._train, classes] = 1
             lowest, highest = np.where(values > 0, values, -np.inf), np.where(values < 0, values, np.inf)
             if settings.class_weight == "balanced":
-                weights[self._train] = counts.mean() / counts[classes]
+                weights[self._train] *= counts.mean() / counts[classes]
         is_ridge = settings.kind.endswith("ridge")
         return Goal(values, values if is_ridge else lowest, values if is_ridge else highest, weights)
 

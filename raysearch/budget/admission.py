@@ -1,12 +1,13 @@
-"""Which spaces a budget can afford to begin, and when their features are made."""
+"""Which spaces a budget can afford to begin, with how many perturbed copies, and when their features are made."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from raysearch.budget.costs import WORKERS_START_S, Costs
 from raysearch.budget.spends import Extraction, OuterFold
 from raysearch.families.base import Upgrade
+from raysearch.search.study import Study
 
 _FOR_FIRST_TRIALS = 0.35
 """Of the whole budget, for all spaces together."""
@@ -14,6 +15,12 @@ _FOR_FIRST_TRIALS = 0.35
 _FOR_ONE_TRIAL = 0.4
 _FOR_EXTRACTION = 0.6
 _MOST_FOR_SLOW_EXTRACTION = 0.9
+_FOR_THE_FIRST_COPY, _FOR_A_FURTHER_COPY = 0.6, 0.25
+"""The first copy brings most of the gain."""
+_FOR_COPIES_AT_ONCE = 0.2
+
+_TRIALS_BEFORE_A_COPY = 6
+_ROUNDS_AFTER_A_COPY = 2
 
 _LONG_EXTRACTION_S = 20.0
 
@@ -24,12 +31,51 @@ class Admission:
     costs: Costs
     slots: int
     budget_s: float | None
-    extraction_s: Callable[[Sequence[str]], float]
-    """For the features that these spaces still lack: 0 if they lack none."""
+    lacking_s: Callable[[Mapping[str, int]], float]
+    """For the features that these spaces still lack, with so many copies each: 0 if they lack none."""
     are_named: bool
     """Whether the user asked for these very spaces, which then all run."""
     abandoned: dict[str, float] = field(default_factory=dict)
     """Spaces whose features proved too slow to make, with the seconds that the rest would take."""
+    _too_many_copies: dict[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for outer in self.outer_folds if self.budget_s else ():
+            for study in outer.studies.values():
+                study.use_copies(max(study.copies_tried, outer.contest.folds.select_robust))
+
+    def extraction_s(self, spaces: Sequence[str]) -> float:
+        """With the copies that they have now."""
+        return self.lacking_s({space: self._copies_now(space) for space in spaces})
+
+    def copies(self, study: Study, left_s: float, may_climb: bool) -> int:
+        """For the next trial.
+
+        Where copies slow a fit much, a space `may_climb` to them one at a time, so that it has an answer early.
+        Any other takes what it can afford before its first trial.
+        """
+        space, now = study.space.name, study.space.copies
+        most = min(study.most_copies, self._too_many_copies.get(space, study.most_copies + 1) - 1)
+        if now >= most:
+            return now
+        if may_climb and study.space.family.cost_power > 1:
+            is_due = study.is_exhausted or len(study.seconds) >= _TRIALS_BEFORE_A_COPY
+            more_s = self.lacking_s({space: now + 1}) + _ROUNDS_AFTER_A_COPY * self._round_s(space, now + 1)
+            return now + (is_due and more_s <= (_FOR_A_FURTHER_COPY if now else _FOR_THE_FIRST_COPY) * left_s)
+        if study.started and not may_climb:
+            return now
+        least_s = self.lacking_s({space: now}) + self._round_s(space, now)
+        for copies in range(most, now, -1):
+            if self.lacking_s({space: copies}) + self._round_s(space, copies) - least_s <= _FOR_COPIES_AT_ONCE * left_s:
+                return copies
+        return now
+
+    def abandon(self, extraction: Extraction, rest_s: float) -> None:
+        space, copies = next(iter(extraction.spaces.items()))
+        if self.extraction_s([space]):
+            self.abandoned[space] = rest_s
+        else:
+            self._too_many_copies[space] = copies
 
     def spaces(self, left_s: float, is_idle: bool = False) -> list[str]:
         """Those that have begun or may, cheapest first. With nothing else to do, first trials may take any share."""
@@ -38,7 +84,7 @@ class Admission:
             if space in self.abandoned:
                 continue
             extraction_s = self.extraction_s([*lacking, space]) if self.extraction_s([space]) else 0.0
-            has_begun = any(outer.studies[space].started for outer in self.outer_folds)
+            has_begun = any(outer.studies[space].started or outer.studies[space].best for outer in self.outer_folds)
             is_in_share = is_idle or first_trials_s <= _FOR_FIRST_TRIALS * (self.budget_s or math.inf)
             fits = self._round_s(space) <= _FOR_ONE_TRIAL * (left_s - extraction_s)
             if self.are_named or ((has_begun or (is_in_share and fits)) and extraction_s <= _FOR_EXTRACTION * left_s):
@@ -46,14 +92,24 @@ class Admission:
                 lacking += [space] * bool(extraction_s)
         return admitted
 
-    def extraction(self, space: str, admitted: Sequence[str], now: float, left_s: float) -> Extraction:
-        """Workers start afresh after each extraction, so other spaces' features come along, unless they take long."""
-        lacking = [other for other in admitted if other != space and self.extraction_s([other])]
+    def extraction(self, space: str, wanted: Mapping[str, int], now: float, left_s: float) -> Extraction:
+        """Workers start afresh after each extraction, so other spaces' features come along, unless they take long.
+
+        `wanted` holds the copies of each admitted space. Others' copies never delay a space's first answer.
+        """
+        own = {space: wanted.get(space, self._copies_now(space))}
+        offered = {other: copies if own[space] else self._copies_now(other) for other, copies in wanted.items()}
         # What counts is what each adds: the start and the decoding are paid for already.
-        longest_s = self.extraction_s([space]) + _LONG_EXTRACTION_S
-        others = [other for other in lacking if self.extraction_s([space, other]) < longest_s]
-        deadline = math.inf if self.are_named else now + _MOST_FOR_SLOW_EXTRACTION * left_s
-        return Extraction((space, *others), self.extraction_s([space, *others]), deadline)
+        longest_s = self.lacking_s(own) + _LONG_EXTRACTION_S
+        spaces = own | {
+            other: copies
+            for other, copies in offered.items()
+            if other != space and self.lacking_s({other: copies}) and self.lacking_s(own | {other: copies}) < longest_s
+        }
+        is_owed = self.are_named and self.extraction_s([space])
+        return Extraction(
+            spaces, self.lacking_s(spaces), math.inf if is_owed else now + _MOST_FOR_SLOW_EXTRACTION * left_s
+        )
 
     def more_for(self, space: str) -> float:
         """About how many more seconds of budget would admit a space that was left out."""
@@ -61,9 +117,13 @@ class Admission:
         search_s = max(extraction_s / _FOR_EXTRACTION, extraction_s + self._round_s(space) / _FOR_ONE_TRIAL)
         return max(more_for_search(search_s), self._first_trials_s()[space] / _FOR_FIRST_TRIALS - (self.budget_s or 0))
 
-    def _round_s(self, space: str) -> float:
+    def _copies_now(self, space: str) -> int:
+        return self.outer_folds[0].studies[space].space.copies
+
+    def _round_s(self, space: str, copies: int | None = None) -> float:
         """On the clock, for one trial in every outer fold."""
-        each = [self.costs.trial_s(outer, outer.studies[space]) for outer in self.outer_folds]
+        copies = self._copies_now(space) if copies is None else copies
+        each = [self.costs.trial_with_s(outer, outer.studies[space], copies) for outer in self.outer_folds]
         return max([*each, sum(each) / self.slots])
 
     def _first_trials_s(self) -> dict[str, float]:

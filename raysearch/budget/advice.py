@@ -34,7 +34,8 @@ def gains(outer: OuterFold, winner: Row) -> list[str]:
         return sentences
     halfway = Contest(folds)
     for trial in in_order[: len(in_order) // 2]:
-        halfway.enter(outer.records[trial].space, trial, contest.trials[trial].raw_outputs)
+        candidate = contest.trials[trial]
+        halfway.enter(outer.records[trial].space, trial, candidate.raw_outputs, candidate.raw_perturbed)
     # Early fusions are made only at the end, so they are left out of both sides.
     earlier, later = halfway.ranking()[0], next(row for row in contest.ranking() if row.kind != "early_fusion")
     shared = min(len(earlier.outputs), len(later.outputs))

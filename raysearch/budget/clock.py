@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 _MOST_FOR_SETTLING = 0.3
-_KEPT_FOR_PERTURBED_DEV = 0.12
 _KEPT_FOR_TEST_AND_ROBUSTNESS = 0.08
 _MOST_FOR_ROBUSTNESS = 0.2
 _LEAST_FOR_ROBUSTNESS_S = 45.0
@@ -17,7 +16,6 @@ _LEAST_FOR_ROBUSTNESS_S = 45.0
 class Clock:
     budget_s: float | None
     search_only: bool = False
-    select_robust: bool = False
     spent_before_s: float = 0.0
     """By earlier runs of the same command."""
     started_at: float = field(default_factory=time.time)
@@ -43,10 +41,6 @@ class Clock:
     def models_deadline(self) -> float:
         if self.search_only:
             return self.end - self._closing_s / 2
-        return self.selection_deadline() - self._share(_KEPT_FOR_PERTURBED_DEV) * self.select_robust
-
-    def selection_deadline(self) -> float:
-        """By when the winner must be known."""
         return self.end - self._closing_s - self._share(_KEPT_FOR_TEST_AND_ROBUSTNESS)
 
     def robustness_deadline(self) -> float:

@@ -27,10 +27,13 @@ class Costs:
                 return statistics.fmean(timed) + _DRIVER_S
         return self.guess_s(outer, study) * self._pace()
 
+    def trial_with_s(self, outer: OuterFold, study: Study, copies: int) -> float:
+        return self.trial_s(outer, study) * ((1 + copies) / (1 + study.space.copies)) ** study.space.family.cost_power
+
     def guess_s(self, outer: OuterFold, study: Study) -> float:
         """It depends on no timing, so an order by it is the same in every run."""
         family = study.space.family
-        seconds = family.relative_cost * outer.train_audio_s / 1000
+        seconds = family.relative_cost * outer.train_audio_s / 1000 * (1 + study.space.copies) ** family.cost_power
         return seconds / _GPU_SPEED_UP if self.has_gpus and family.prune_after else seconds
 
     def refit_s(self, outer: OuterFold, name: str, held_out: HeldOut) -> float:

@@ -120,11 +120,13 @@ class Planner:
                 continue
             lacking_s = self.admission.extraction_s
             study = min(untried, key=lambda s: lacking_s([s.space.name]) + self._costs.trial_s(outer, s))
-            if lacking_s([study.space.name]):
-                admitted, now = self.admission.spaces(self._left_s), self._clock.now()
-                yield replace(self.admission.extraction(study.space.name, admitted, now, 0), deadline=math.inf)
+            own = {study.space.name: self._copies(study)}
+            if self.admission.lacking_s(own):
+                wanted = {space: outer.studies[space].space.copies for space in self.admission.spaces(self._left_s)}
+                extraction = self.admission.extraction(study.space.name, wanted | own, self._clock.now(), 0)
+                yield replace(extraction, deadline=math.inf)
             else:
-                trial = self._trial(outer, study)
+                trial = self._trial(outer, study, own[study.space.name])
                 deadline = max(trial.deadline, self._clock.now() + _LEAST_FOR_A_FIRST_MODEL_S)
                 yield replace(trial, deadline=deadline, is_essential=True)
 
@@ -173,23 +175,29 @@ class Planner:
 
     def _next_trial(self, outer: OuterFold, study: Study, admitted: list[str]) -> Iterator[Spend]:
         is_hopeless = not study.best and len(study.records) >= _MOST_FAILURES_WITHOUT_A_SCORE
-        if study.is_exhausted or is_hopeless or study.started >= (self._trials or math.inf):
+        copies = self._copies(study)
+        is_spent = study.is_exhausted and copies == study.space.copies
+        if is_spent or is_hopeless or study.started >= (self._trials or math.inf):
             return
-        trial = self._trial(outer, study)
+        trial = self._trial(outer, study, copies)
         if self._left_s <= 0 or (trial.seconds > self._left_s and (study.started or not self.admission.are_named)):
             return
-        if not self.admission.extraction_s([study.space.name]):
+        if not self.admission.lacking_s({study.space.name: copies}):
             yield trial
             return
-        now = self._clock.now()
-        extraction = self.admission.extraction(study.space.name, admitted, now, self._left_s)
+        now, wanted = self._clock.now(), {space: self._copies(outer.studies[space]) for space in admitted}
+        extraction = self.admission.extraction(study.space.name, wanted | {study.space.name: copies}, now, self._left_s)
         # The other slots would stand idle until the last running fit has ended.
         if max(self.running.values(), default=now) - now <= max(extraction.seconds, WORKERS_START_S):
             yield extraction
 
-    def _trial(self, outer: OuterFold, study: Study) -> NewTrial:
+    def _copies(self, study: Study) -> int:
+        """A number of trials is a number of trials with the same copies."""
+        return self.admission.copies(study, self._left_s, may_climb=self._trials is None)
+
+    def _trial(self, outer: OuterFold, study: Study, copies: int) -> NewTrial:
         deadline = min(self._search_deadline, self._clock.now() + self._longest_trial_s)
-        return NewTrial(outer, study, self._costs.trial_s(outer, study), deadline)
+        return NewTrial(outer, study, self._costs.trial_with_s(outer, study, copies), deadline, copies)
 
     def _spent_s(self, outer: OuterFold, study: Study) -> float:
         """A trial that is running counts for what it was expected to take, or for what it has taken already."""
@@ -251,13 +259,9 @@ class Planner:
     def _final_fits(self, deadline: float) -> Iterator[Refit]:
         """The winners' first. Under a budget, a trial that the race left behind keeps the weights that it has."""
         rankings = {outer: self.rank(outer) for outer in self.outer_folds}
-        if self._clock.select_robust:
-            rankings = {outer: rows + outer.contest.runners_up() for outer, rows in rankings.items()}
         placed = [(at > 0, outer, row) for outer, rows in rankings.items() for at, row in enumerate(rows)]
         for is_behind, outer, row in sorted(placed, key=lambda place: place[0]):
             for member in row.members if row.kind != "early_fusion" else ():
-                if self._clock.select_robust:
-                    yield from self._refit(outer, member.name, 0, deadline)
                 if not is_behind or member.depth == len(outer.contest.folds):
                     is_essential = not any(map(outer.has_model, rankings[outer]))
                     yield from self._refit(outer, member.name, "final", math.inf if is_essential else deadline)

@@ -1,5 +1,6 @@
 """What a budget can be spent on. `seconds` is what each is expected to take, on the clock."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from raysearch.models.composite import Recipe
@@ -35,7 +36,8 @@ class OuterFold:
 class Extraction:
     """The features of some spaces. It has every worker to itself."""
 
-    spaces: tuple[str, ...]
+    spaces: Mapping[str, int]
+    """With the perturbed copies of each."""
     seconds: float = field(compare=False)
     deadline: float = field(compare=False)
 
@@ -46,6 +48,7 @@ class NewTrial:
     study: Study
     seconds: float
     deadline: float
+    copies: int
     is_essential: bool = False
     """Whether the sweep would have no answer without it, so that it may overrun the budget."""
 

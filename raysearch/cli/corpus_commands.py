@@ -22,14 +22,19 @@ def inspect(data: o.Data, json: o.Json = False, seed: o.Seed = 0, workdir: o.Wor
 @app.command()
 @o.with_corpus_options
 def prepare(
-    data: o.Data, spaces: o.Spaces = None, skip_spaces: o.SkipSpaces = None, workdir: o.Workdir = None, **corpus: Any
+    data: o.Data,
+    spaces: o.Spaces = None,
+    skip_spaces: o.SkipSpaces = None,
+    augment: o.Augment = True,
+    workdir: o.Workdir = None,
+    **corpus: Any,
 ) -> None:
     """Compute a corpus's feature shards ahead of a sweep."""
     from raysearch.cli.display import watching
 
     with watching() as watcher:
         done, notes = api.prepare(
-            data, workdir=workdir, progress=watcher, spaces=spaces, skip_spaces=skip_spaces, **corpus
+            data, workdir=workdir, progress=watcher, spaces=spaces, skip_spaces=skip_spaces, augment=augment, **corpus
         )
     print(*notes, f"Features (a clip through a front end): {done.computed} computed, {done.reused} cached.", sep="\n")
 

@@ -83,7 +83,7 @@ def print_leaderboard(results: Results) -> None:
     }
     if sweep.ranked_by != metric:
         columns[f"dev {sweep.ranked_by}"] = lambda row: "~" * row.is_estimate + _number(row.dev.values[sweep.ranked_by])
-    if winner.dev_robust is not None:
+    if any(row.dev_robust is not None for row in results.models):
         columns["dev, perturbed"] = lambda row: _number(row.dev_robust)
     if len({row.held_out for row in results.models}) > 1:
         columns["dev from"] = lambda row: row.held_out

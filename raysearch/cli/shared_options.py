@@ -23,6 +23,7 @@ Spaces = Annotated[
     typer.Option("--space", help="A built-in space or a YAML file; repeatable. Default: every family."),
 ]
 SkipSpaces = Annotated[list[str] | None, typer.Option("--skip-space", help="Leave a space out; repeatable.")]
+Augment = Annotated[bool, typer.Option(help="Train on perturbed copies of the clips too.")]
 Seed = Annotated[int, typer.Option(help="Seeds the splits, the sampler and the fits.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Model = Annotated[str | None, typer.Option(help="A row of the sweep's leaderboard. Default: the winner.")]

@@ -51,7 +51,10 @@ def sweep(
     official_dev: Annotated[
         bool, typer.Option("--official-dev", help="Rank on the dev split alone, not over folds.")
     ] = False,
-    select_robust: Annotated[bool, typer.Option("--select-robust", help="Rank on perturbed dev clips too.")] = False,
+    augment: o.Augment = True,
+    select_robust: Annotated[
+        bool, typer.Option("--select-robust", help="Count the perturbed score as much as the clean one.")
+    ] = False,
     breakdown: o.Breakdown = None,
     unlabelled: Annotated[str | None, typer.Option(help="More audio for autoencoders and codebooks.")] = None,
     test_corpora: o.TestCorpora = None,

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,13 @@ from raysearch.evaluation.metrics import scorer
 from raysearch.execution.checkpoint import FileCheckpoint
 from raysearch.execution.work import Report, Work, claim_device
 from raysearch.families.base import RUNG_FACTOR, Context, Labelled, Model, ModelState, Step
+from raysearch.families.waveform_settings import WaveformSettings
 from raysearch.features.front_end import Features, FrontEnd
 from raysearch.models.composite import Recipe, Runner, Single
 from raysearch.records import HeldOut
 from raysearch.selection.candidates import Candidate
 from raysearch.selection.folds import Folds
+from raysearch.selection.race import Rivals
 
 References = Mapping[FrontEnd, ray.ObjectRef]
 EARLY_BACK_END = BackEndSettings(kind="linear_svm")
@@ -34,12 +37,23 @@ class Labels:
     clips: Indices
     targets: Targets
     folds: Folds
+    rows_a_copy: int
+    """In the shared features, a clip's copies lie this many rows apart."""
 
     def held_out(self, fold: HeldOut) -> Indices:
         return self.clips[:0] if fold == "final" else self.folds.clips[self.folds.rows(fold)]
 
-    def of(self, references: References, clips: Indices) -> Labelled:
-        return Labelled(features_of(references, clips), self.targets[np.searchsorted(self.clips, clips)])
+    def of(self, references: References, clips: Indices, shares: tuple[float, ...] = (1.0,)) -> Labelled:
+        rows = np.concatenate([clips + copy * self.rows_a_copy for copy in range(len(shares))])
+        targets = np.tile(self.targets[np.searchsorted(self.clips, clips)], len(shares))
+        return Labelled(features_of(references, rows), targets, shares)
+
+
+def shares_of(waveform: WaveformSettings, scores_copies: bool) -> tuple[float, ...]:
+    """A fit that `scores_copies` itself gets the first even if it is not to learn from it."""
+    if waveform.copies and waveform.share:
+        return (1 - waveform.share, *[waveform.share / waveform.copies] * waveform.copies)
+    return (1.0, 0.0) if waveform.copies and scores_copies else (1.0,)
 
 
 def features_of(references: References, clips: Indices) -> Features:
@@ -50,6 +64,7 @@ def features_of(references: References, clips: Indices) -> Features:
 class _FamilyFit(Work):
     recipe: Recipe
     features: References
+    """By the front ends that the family names."""
     labels: ray.ObjectRef
     seed: int
     unlabelled: Indices
@@ -74,13 +89,17 @@ class _FamilyFit(Work):
     def predict(self, model: Model, clips: Indices) -> Outputs:
         return _finite(model.predict(features_of(self.features, clips)))
 
+    def predict_copies(self, model: Model, labels: Labels, held_out: int) -> Outputs | None:
+        has_copies = self.recipe.waveform.copies
+        return self.predict(model, labels.held_out(held_out) + labels.rows_a_copy) if has_copies else None
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class TrialFit(_FamilyFit):
     """Holds out dev and, if its family can, every other fold too."""
 
-    score_to_beat: float
-    """Below this, nobody wants the weights."""
+    rivals: Rivals
+    """Behind these, nobody wants the weights."""
     preview: Indices | None = None
     checkpoint_uri: str | None = None
 
@@ -96,12 +115,16 @@ class TrialFit(_FamilyFit):
         )
 
         def sum_up(step: Step) -> None:
-            choices = [_finite(outputs) for outputs in step.choices] or [self.predict(step.snapshot(), dev)]
+            model = cache(step.snapshot)
+            choices = [_finite(outputs) for outputs in step.choices] or [self.predict(model(), dev)]
             report.outputs = labels.folds.cross_fitted(choices)
-            is_wanted = Candidate("", labels.folds, report.outputs).score >= self.score_to_beat
-            report.weights = {0: step.snapshot().state()} if is_wanted else {}
+            report.perturbed = step.perturbed if family.scores_every_fold else self.predict_copies(model(), labels, 0)
+            candidate = Candidate("", labels.folds, report.outputs, raw_perturbed=report.perturbed)
+            report.weights = {0: model().state()} if self.rivals.admit(candidate) else {}
 
-        clips = labels.of(self.features, train), labels.of(self.features, dev)
+        shares = shares_of(self.recipe.waveform, family.scores_every_fold)
+        of_dev = shares if family.scores_every_fold else (1.0,)
+        clips = labels.of(self.features, train, shares), labels.of(self.features, dev, of_dev)
         rung = family.prune_after or math.inf
         for step in family.fit(self.recipe.config, *clips, context):
             _note(report, step)
@@ -127,7 +150,8 @@ class RepeatFit(_FamilyFit):
     def run(self, report: Report) -> Iterator[None]:
         labels, train, context = self.unpack(self.held_out, report)
         family, config = self.recipe.family, self.recipe.config
-        clips, context = labels.of(self.features, train), replace(context, chosen=self.chosen)
+        clips = labels.of(self.features, train, shares_of(self.recipe.waveform, scores_copies=False))
+        context = replace(context, chosen=self.chosen)
         if self.searched and self.held_out == 0:
             model = family.restore(config, context.task, ray.get(self.searched), context.device)
         elif self.searched and self.held_out == "final":
@@ -137,6 +161,7 @@ class RepeatFit(_FamilyFit):
         # The final fit predicts a few clips too, to show that it has not diverged.
         outputs = self.predict(model, train[:8] if self.held_out == "final" else labels.held_out(self.held_out))
         report.outputs, report.weights = outputs, {self.held_out: model.state()}
+        report.perturbed = None if self.held_out == "final" else self.predict_copies(model, labels, self.held_out)
         yield from ()
 
 
@@ -145,6 +170,7 @@ class FusionFit(Work):
     """Trials' representations side by side, under a new back end. No network is retrained."""
 
     members: Sequence[ray.ObjectRef]
+    waveform: WaveformSettings
     features: References
     labels: ray.ObjectRef
 
@@ -152,13 +178,15 @@ class FusionFit(Work):
         labels: Labels = ray.get(self.labels)
         folds, members = labels.folds, list[Single](ray.get(list(self.members)))
         _ = [member.recipe.family for member in members]
-        runner, features = Runner(folds.task, claim_device(self.resources)), features_of(self.features, labels.clips)
-        known = folds.task, np.hstack([runner.embed(member, features) for member in members]), labels.targets
+        runner = Runner(folds.task, claim_device(self.resources))
+        clips = labels.of(self.features, labels.clips, shares_of(self.waveform, scores_copies=True))
+        known = folds.task, np.hstack([runner.embed(member, clips.features) for member in members]), clips.targets
         rows = [np.searchsorted(labels.clips, labels.held_out(fold)) for fold in range(len(folds))]
         is_late = Context(folds.task, scorer(folds.metric, folds.task), deadline=self.deadline).is_late
-        found = cross_validate(EARLY_BACK_END, *known, rows, scorer(folds.metric, folds.task), is_late)
-        final = fit_back_end(EARLY_BACK_END, *known, found.back_end.cost)
+        found = cross_validate(EARLY_BACK_END, *known, rows, scorer(folds.metric, folds.task), is_late, clips.shares)
+        final = fit_back_end(EARLY_BACK_END, *known, found.back_end.cost, clips.shares)
         report.outputs, report.chosen = _finite(folds.cross_fitted(found.choices)), {"cost": final.cost}
+        report.perturbed = found.perturbed
         report.weights = {0: ModelState({}, found.back_end.arrays()), "final": ModelState({}, final.arrays())}
         yield from ()
 

@@ -51,7 +51,7 @@ def profile(
     first = extract(front_ends(fits), waveforms[:1])
     for single in fits:  # The first call pays for loading.
         runner.predict(single, first)
-    attention = {single.name: runner.restored(single).attention(first) for single in fits}
+    attention = {single.name: runner.restored(single).attention(single.recipe.inputs(first)) for single in fits}
     runner.seconds.clear()
     seconds: dict[FrontEnd | str, float] = {}
     features: dict[FrontEnd, Frames] = {}

@@ -34,6 +34,8 @@ class Report:
     variants: list[Variant] = field(default_factory=list)
     outputs: Outputs | None = None
     """For the held-out clips, fold after fold."""
+    perturbed: Outputs | None = None
+    """Likewise for their first perturbed copies."""
     weights: dict[HeldOut, ModelState] = field(default_factory=dict)
     error: str | None = None
     notes: list[str] = field(default_factory=list)
@@ -71,7 +73,7 @@ def reports(work: Work) -> Iterator[Report]:
         report.state = report.state or "complete"
     except Exception as error:
         report.state, report.error = failure_state(error), f"{type(error).__name__}: {error}"[:2000]
-        report.signed_score, report.outputs, report.weights = None, None, {}
+        report.signed_score, report.outputs, report.perturbed, report.weights = None, None, None, {}
         report.seconds = time.time() - report.started_at
     if work.resources.gpus and "torch" in sys.modules:
         sys.modules["torch"].cuda.empty_cache()  # Other trials share the card.

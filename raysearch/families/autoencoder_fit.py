@@ -35,13 +35,14 @@ class _BestCheckpoint:
     score: float | None
     chosen: dict[str, Any]
     state: ModelState
+    perturbed: Outputs | None = None
 
 
 class _Run:
     def __init__(self, config: AutoencoderSettings, train: Labelled, dev: Labelled | None, context: Context) -> None:
         self.config, self.train, self.dev, self.context = config, train, dev, context
         front_end = config.features.front_end
-        spectra = train.features[front_end]
+        spectra = train.clean.features[front_end]  # Copies are for the back end: here they would lengthen each epoch.
         range_db = common_range_db(spectra) if config.features.level == "corpus" else None
         self.extractor = Extractor.untrained(config, range_db, context.seed, context.device)
         if context.warm_start is not None:
@@ -92,7 +93,8 @@ class _Run:
             return Step(epoch, None, lambda: restore(self._fit_chosen(epoch).state), curves=curves)
         snapshot = partial(restore, self.best.state)
         is_cut = self.is_cut and epoch < self.config.training.epochs
-        return Step(epoch, self.best.score, snapshot, self.best.chosen, curves, variants, tuple(self.choices), is_cut)
+        step = Step(epoch, self.best.score, snapshot, self.best.chosen, curves, variants, tuple(self.choices))
+        return replace(step, perturbed=self.best.perturbed, is_cut=is_cut)
 
     def _must_stop(self) -> bool:
         """Whether what is left before the deadline is needed for scoring."""
@@ -110,8 +112,7 @@ class _Run:
         previews = self.extractor.represent(context.preview, names) if context.preview is not None else None
         curves = {}
         for name in names:
-            train = train_vectors[name], self.train.targets
-            found = validate(config.back_end, train, (dev_vectors[name], dev.targets), context)
+            found = validate(config.back_end, self.train, dev, (train_vectors[name], dev_vectors[name]), context)
             back_end, score = found.back_end, found.score
             self.choices += found.choices
             columns = {
@@ -129,7 +130,7 @@ class _Run:
             self.variants.append(Variant(columns, score, back_end.predict(previews[name]) if previews else None))
             curves[f"{name}_score"] = score
             if self.best is None or self.best.score is None or score > self.best.score:
-                self.best = _keep(AutoencoderModel(self.extractor, name, back_end), epoch, score)
+                self.best = _keep(AutoencoderModel(self.extractor, name, back_end), epoch, score, found.perturbed)
         self.scoring_seconds = time.perf_counter() - started
         return curves
 
@@ -165,6 +166,7 @@ class _Run:
         if self.best is not None:
             facts["best"] = [self.best.score, self.best.chosen, self.best.state.facts]
             arrays |= {f"best.{name}": array for name, array in self.best.state.arrays.items()}
+            arrays |= {} if self.best.perturbed is None else {"perturbed": self.best.perturbed}
         return ModelState(facts, arrays)
 
     def _resume(self) -> int:
@@ -179,20 +181,23 @@ class _Run:
         if "best" in saved.facts:
             score, chosen, facts = saved.facts["best"]
             arrays = {name.removeprefix("best."): a for name, a in saved.arrays.items() if name.startswith("best.")}
-            self.best = _BestCheckpoint(score, chosen, ModelState(facts, arrays))
+            self.best = _BestCheckpoint(score, chosen, ModelState(facts, arrays), saved.arrays.get("perturbed"))
         return int(saved.facts["epoch"])
 
 
-def _keep(model: AutoencoderModel, epoch: int, score: float | None) -> _BestCheckpoint:
+def _keep(
+    model: AutoencoderModel, epoch: int, score: float | None, perturbed: Outputs | None = None
+) -> _BestCheckpoint:
     chosen = {"epochs": epoch, "representation": model.representation, "cost": model.back_end.cost}
-    return _BestCheckpoint(score, chosen, model.state())
+    return _BestCheckpoint(score, chosen, model.state(), perturbed)
 
 
 def _with_back_end(
     config: AutoencoderSettings, task: Task, extractor: Extractor, name: str, cost: float, clips: Labelled
 ) -> AutoencoderModel:
     vectors = extractor.represent(clips.features, (name,))[name]
-    return AutoencoderModel(extractor, name, fit_back_end(config.back_end, task, vectors, clips.targets, cost))
+    back_end = fit_back_end(config.back_end, task, vectors, clips.targets, cost, clips.shares)
+    return AutoencoderModel(extractor, name, back_end)
 
 
 def _joined(first: Frames, second: Frames) -> Frames:
@@ -216,6 +221,7 @@ class AutoencoderFamily(Family[Settings]):
     fuses_early = True
     scores_every_fold = True
     starts_warm = True
+    cost_power = 0.5
     finish_cost = 0.15  # one pass through the networks, and no training
 
     def front_ends(self, config: Settings) -> tuple[FrontEnd, ...]:

@@ -35,6 +35,7 @@ class Situation:
     clips: int
     audio_seconds: float
     budget_s: float | None = None
+    augment: bool = True
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,17 @@ class Resources:
 
 @dataclass(frozen=True)
 class Labelled:
+    """The rows are the clips and then, in the same order, each of their perturbed copies."""
+
     features: Features
     targets: Targets
+    shares: tuple[float, ...] = (1.0,)
+    """What the clips count for in training, and then what each copy does. They sum to 1."""
+
+    @property
+    def clean(self) -> "Labelled":
+        rows = np.arange(len(self.targets) // len(self.shares))
+        return Labelled({key: frames.take(rows) for key, frames in self.features.items()}, self.targets[rows])
 
 
 @dataclass(frozen=True)
@@ -94,7 +104,7 @@ class Context:
     warm_start: ModelState | None = None
     checkpoint: Checkpoint | None = None
     folds: Sequence[Indices] = ()
-    """For a family that `scores_every_fold`: the rows of train to hold out in turn, after dev."""
+    """For a family that `scores_every_fold`: the clips of train to hold out in turn, with their copies, after dev."""
 
     def is_late(self) -> bool:
         return self.deadline is not None and time.time() >= self.deadline
@@ -145,6 +155,8 @@ class Step:
     choices: Sequence[Outputs] = ()
     """The held-out outputs of every model that the fit has chosen among, such as its epochs. With them, the luck
     of that choice is kept out of the ranking."""
+    perturbed: Outputs | None = None
+    """From a family that `scores_every_fold`: the held-out outputs for each clip's first copy, if it has one."""
     is_cut: bool = False
     """Whether the deadline ended the fit early."""
 
@@ -163,7 +175,12 @@ class Family(ABC, Generic[Config]):
     starts_warm: ClassVar[bool] = False
     """Whether a fit uses `Context.warm_start`. The `features` and `model` sections are then the source's."""
     scores_every_fold: ClassVar[bool] = False
-    """Whether one fit also holds out `Context.folds`. Its score and `Step.choices` then cover dev and those."""
+    """Whether one fit also holds out `Context.folds`. Its score and `Step.choices` then cover dev and those, and
+    dev comes with its copies, as train does."""
+    copies: ClassVar[int] = 1
+    """The most perturbed copies of each training clip, unless a space says otherwise."""
+    cost_power: ClassVar[float] = 1.0
+    """A fit's time grows as this power of its rows, when copies are added."""
     finish_cost: ClassVar[float] = 1.3
     """What `finish` takes, as a multiple of a fit on train."""
     relative_cost: ClassVar[float] = 1.0

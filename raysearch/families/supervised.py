@@ -56,6 +56,8 @@ class SupervisedFamily(Family[Config]):
     """One trial leaves most of a card idle, so several share it."""
 
     starts_warm = True
+    copies = 8
+    cost_power = 0.0  # An epoch takes each clip once, as itself or as one of its copies.
 
     @abstractmethod
     def encoder(self, config: Config) -> Encoder: ...
@@ -87,9 +89,8 @@ class SupervisedFamily(Family[Config]):
         if context.warm_start is not None:
             _transfer(context.warm_start, network, task)
         classes = None if task.is_regression else task.outputs
-        trainer = Trainer(
-            network, train.features[front_end], train.targets, classes, training.regimen, context.device, context.seed
-        )
+        known = train.features[front_end], train.targets, classes
+        trainer = Trainer(network, *known, training.regimen, context.device, context.seed, train.shares)
         scorer = None if dev is None else Scorer(trainer.result, dev.features[front_end], capture=True)
         last_epoch = training.max_epochs if dev is not None else context.chosen.get("epochs", training.max_epochs)
         saved = None if context.checkpoint is None else context.checkpoint.load()
@@ -117,7 +118,7 @@ class SupervisedFamily(Family[Config]):
                 context.checkpoint.save(_progress(trainer, best, by_epoch))
             snapshot = partial(self._model, config, task, best.weights, context.device)
             if finished and dev is None and task.is_regression:
-                best.weights["target_mean"] += _mean_residual(snapshot(), train)
+                best.weights["target_mean"] += _mean_residual(snapshot(), train.clean)
             yield Step(
                 trainer.epochs,
                 best.score,

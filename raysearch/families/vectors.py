@@ -65,6 +65,8 @@ Config = TypeVar("Config", bound=VectorSettings)
 class VectorFamily(Family[Config]):
     fuses_early = True
     scores_every_fold = True
+    copies = 2
+    cost_power = 2.0
     finish_cost = 0.6
 
     def learn(self, config: Config, train: Features, context: Context) -> Learnt:
@@ -79,18 +81,19 @@ class VectorFamily(Family[Config]):
         from raysearch.back_ends.fitting import fit_back_end
         from raysearch.families.validation import validate
 
-        learnt = self.learn(config, train.features, context)
+        learnt = self.learn(config, (train if any(train.shares[1:]) else train.clean).features, context)
         encode = partial(self.encode, config, learnt)
-        known = encode(train.features), train.targets
+        vectors = encode(train.features)
         if dev is None:
             cost = context.chosen.get("cost", config.back_end.usual_cost)
-            back_end = fit_back_end(config.back_end, context.task, *known, cost)
+            back_end = fit_back_end(config.back_end, context.task, vectors, train.targets, cost, train.shares)
             yield Step(1, None, partial(VectorModel, encode, learnt, back_end), {"cost": cost})
             return
-        found = validate(config.back_end, known, (encode(dev.features), dev.targets), context)
+        found = validate(config.back_end, train, dev, (vectors, encode(dev.features)), context)
         snapshot = partial(VectorModel, encode, learnt, found.back_end)
         is_cut = len(found.choices) < len(config.back_end.costs)
-        yield Step(1, found.score, snapshot, {"cost": found.back_end.cost}, choices=found.choices, is_cut=is_cut)
+        chosen = {"cost": found.back_end.cost}
+        yield Step(1, found.score, snapshot, chosen, choices=found.choices, perturbed=found.perturbed, is_cut=is_cut)
 
     def restore(self, config: Config, task: Task, state: ModelState, device: str = "cpu") -> Model:
         return VectorModel(partial(self.encode, config, state.arrays), state.arrays, BackEnd.from_arrays(state.arrays))

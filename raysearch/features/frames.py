@@ -21,6 +21,13 @@ class Frames:
         lengths = np.array([len(clip) for clip in clips], dtype=np.int64)
         return cls(np.concatenate(clips, dtype=np.float32), np.cumsum(lengths) - lengths, lengths)
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """One after the other, in a new array."""
+        offsets = np.cumsum([0, *(len(part.values) for part in parts)])
+        starts = np.concatenate([part.starts + offset for part, offset in zip(parts, offsets, strict=False)])
+        return cls(np.concatenate([part.values for part in parts]), starts, np.concatenate([p.lengths for p in parts]))
+
     @property
     def dimensions(self) -> int:
         return int(self.values.shape[1])

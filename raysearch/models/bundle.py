@@ -19,7 +19,8 @@ from raysearch.models.calibration import Calibration
 from raysearch.models.composite import Composite, EarlyFusion, LateFusion, Recipe, Single, front_ends
 from raysearch.models.state_file import read_state, state_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 had no `waveform` section in a configuration, and opens as it is."""
 MANIFEST = "model.json"
 _HEARD = "heard.hashes.safetensors"
 

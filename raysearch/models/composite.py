@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from raysearch.back_ends.back_end import BackEnd
 from raysearch.corpus.task import Outputs, Task
 from raysearch.families.base import Family, Model, ModelState, Section
 from raysearch.families.registry import find_family
+from raysearch.families.waveform_settings import WaveformSettings, treated_front_ends, with_waveform
 from raysearch.features.front_end import Features, FrontEnd
+from raysearch.features.treated import bare
 from raysearch.models.calibration import Calibration
 from raysearch.models.ensemble import combine
 
@@ -33,11 +36,20 @@ class Recipe:
 
     @property
     def config(self) -> Section:
-        return self.family.settings.model_validate({k: v for k, v in self.document.items() if k != "family"})
+        sections = {name: section for name, section in self.document.items() if name != "family"}
+        return with_waveform(self.family).model_validate(sections)
 
     @property
+    def waveform(self) -> WaveformSettings:
+        return WaveformSettings.model_validate(self.document.get("waveform", {}))
+
+    @cached_property
     def front_ends(self) -> tuple[FrontEnd, ...]:
-        return self.family.front_ends(self.config)
+        return treated_front_ends(self.family, self.config)
+
+    def inputs(self, features: Features) -> Features:
+        """Those of its `front_ends`, by the names that the family knows."""
+        return {bare(front_end): features[front_end] for front_end in self.front_ends}
 
 
 @dataclass(frozen=True)
@@ -120,6 +132,6 @@ class Runner:
         key = single.name, method.__name__
         if key not in self._results:
             began = time.process_time()
-            self._results[key] = method(features)
+            self._results[key] = method(single.recipe.inputs(features))
             self.seconds[single.name] += time.process_time() - began
         return self._results[key]

@@ -25,13 +25,6 @@ class Condition:
 
 
 CLEAN = Condition(None)
-SELECTION_CONDITIONS = (
-    Condition(Perturbation("drop_block", 0.2)),
-    Condition(Perturbation("shorten", 0.7)),
-    Condition(Perturbation("noise", 10)),
-    Condition(Perturbation("gain", -12)),
-    Condition(Perturbation("telephone")),
-)
 
 
 class Grid(BaseModel):

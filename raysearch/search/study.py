@@ -35,7 +35,7 @@ class Proposal:
 
 class Study:
     def __init__(self, storage: optuna.storages.BaseStorage, fold: str, space: Space, metric: str, seed: int) -> None:
-        self.fold, self.space, self.sign = fold, space, sign(metric)
+        self.fold, self.sign, self._full_space = fold, sign(metric), space
         self.running: dict[int, Proposal] = {}
         self.records: list[TrialRecord] = []
         self.best: list[TrialRecord] = []
@@ -44,7 +44,6 @@ class Study:
         """Of the trials that ran as long as they were let, less those that an earlier run's deadline cut."""
         self.is_exhausted = False
         self._seed = seed
-        self._distributions = {key: _distribution(parameter) for key, parameter in space.parameters.items()}
         self._study = optuna.create_study(
             storage=storage,
             study_name=f"{fold}/{space.name}",
@@ -52,12 +51,25 @@ class Study:
             load_if_exists=True,
             pruner=optuna.pruners.SuccessiveHalvingPruner(space.family.prune_after or 1, RUNG_FACTOR),
         )
-        self._tried: set[str] = set()
-        self._listed = self._resume()
+        self._resume()
+        self._take_up(space)
+
+    @property
+    def most_copies(self) -> int:
+        return self._full_space.copies
+
+    @property
+    def copies_tried(self) -> int:
+        return min(max((Recipe(record.config).waveform.copies for record in self.records), default=0), self.most_copies)
+
+    def use_copies(self, copies: int) -> None:
+        """From now on, trials have so many perturbed copies. The best one so far is tried again first."""
+        if copies != self.space.copies:
+            self._take_up(self._full_space.with_copies(copies))
 
     @property
     def started(self) -> int:
-        """Less those of earlier runs that were left unfinished, or that had a smaller encoder."""
+        """Less those that an earlier run left unfinished, and those that had a smaller encoder or fewer copies."""
         return len(self._tried) + len(self.running)
 
     def propose(self) -> Proposal | None:
@@ -93,7 +105,8 @@ class Study:
         self._tell(proposal.trial.number, record)
         del self.running[proposal.number]
         self._remember(record)
-        self._count(record)
+        if Recipe(record.config).waveform.copies == self.space.copies:
+            self._count(record)
 
     def importances(self) -> dict[str, float]:
         """Each searched parameter's share in what sets the best trials apart; empty while there are too few."""
@@ -121,27 +134,42 @@ class Study:
                 self._study.sampler = optuna.samplers.PartialFixedSampler(fixed, self._study.sampler)
             return self._study.ask(self._distributions)
 
-    def _resume(self) -> list[Values]:
-        """Takes in the journal's trials, and returns what to try first."""
-        current: list[tuple[TrialRecord, Values]] = []
+    def _resume(self) -> None:
+        """Takes in the journal's trials."""
         for trial in self._study.get_trials(deepcopy=False):
             if RECORD in trial.user_attrs:
                 record = TrialRecord.model_validate(trial.user_attrs[RECORD])
                 self._remember(record)
                 if not trial.state.is_finished():
                     self._tell(trial.number, record)
-                values = self.space.nearest_valid(trial.params)
-                if self.space.config(values) == Recipe(record.config).config:
-                    current.append((record, values))
             elif trial.state == TrialState.RUNNING:
                 # Its driver died. The number is free again, and the same seed proposes it anew.
                 self._study.tell(trial.number, state=TrialState.FAIL)
+
+    def _take_up(self, space: Space) -> None:
+        """Counts the trials that this very space could have proposed, and lists what to try first."""
+        self.space, self.is_exhausted, self.seconds, self._tried = space, False, [], set[str]()
+        self._distributions = {key: _distribution(parameter) for key, parameter in space.parameters.items()}
+        current: list[tuple[TrialRecord, Values]] = []
+        best_so_far: list[Values] = []
+        for trial in self._study.get_trials(deepcopy=False):
+            if RECORD in trial.user_attrs:
+                record = TrialRecord.model_validate(trial.user_attrs[RECORD])
+                values = {key: value for key, value in trial.params.items() if key in space.parameters}
+                if (
+                    values.keys() == space.parameters.keys()
+                    and space.config(space.nearest_valid(values)) == Recipe(record.config).config
+                ):
+                    current.append((record, space.nearest_valid(values)))
+                elif self.best and record.number == self.best[0].number:
+                    best_so_far = [(space.try_first or [{}])[0] | values]
         for record, _ in current:
             if record.state not in _UNFINISHED:
                 self._count(record)
         again = {_key(record.config): values for record, values in current if _key(record.config) not in self._tried}
-        untried = [entry for entry in self.space.try_first if not any(entry.items() <= v.items() for _, v in current)]
-        return [*again.values(), *untried]
+        listed = [*best_so_far, *space.try_first]
+        untried = [entry for entry in listed if not any(entry.items() <= values.items() for _, values in current)]
+        self._listed = [*again.values(), *untried]
 
     def _tell(self, optuna_number: int, record: TrialRecord) -> None:
         if record.score is not None and record.state != "pruned":
@@ -162,7 +190,8 @@ class Study:
 
 
 def _key(config: dict[str, Any]) -> str:
-    return json.dumps(config, sort_keys=True)
+    """An older record lacks the `waveform` section."""
+    return json.dumps(config | {"waveform": Recipe(config).waveform.model_dump()}, sort_keys=True)
 
 
 def _distribution(parameter: Choice | Range) -> BaseDistribution:

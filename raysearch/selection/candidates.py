@@ -1,14 +1,20 @@
 """A candidate is its held-out predictions. A leaderboard row is a way to choose among candidates."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
+
+from raysearch.corpus.corpus import Indices
 from raysearch.corpus.task import Outputs
 from raysearch.evaluation.metrics import Floats
 from raysearch.models.calibration import Calibration
 from raysearch.selection.folds import Folds
+from raysearch.selection.preference import preferred, slack
+
+Kind = Literal["space", "early_fusion", "late_fusion"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +26,9 @@ class Candidate:
     raw_outputs: Outputs
     """For the folds that it has run, each from a fit that did not see the fold's labels."""
     members: tuple[str, ...] = ()
-    _scores: dict[int, Floats] = field(default_factory=dict, init=False)
+    raw_perturbed: Outputs | None = None
+    """The same fits' outputs for a perturbed copy of each of those clips."""
+    _scores: dict[tuple[int, bool], Floats] = field(default_factory=dict, init=False)
 
     @cached_property
     def depth(self) -> int:
@@ -42,15 +50,24 @@ class Candidate:
     def outputs(self) -> Outputs:
         return self.calibration(self.raw_outputs)
 
-    def calibrated_without(self, block: int) -> Outputs:
-        """A temperature is a weight in a fusion, so it too must not know the block that the fusion is scored on."""
-        return self._calibrations[block](self.raw_outputs)
+    @cached_property
+    def perturbed(self) -> Outputs | None:
+        return None if self.raw_perturbed is None else self.calibration(self.raw_perturbed)
 
-    def scores(self, depth: int) -> Floats:
-        """[blocks + 1]: on the first `depth` folds, without each block and then with all."""
-        if depth not in self._scores:
-            self._scores[depth] = self.folds.scores_without_each_block(self.outputs[: self.folds.edges[depth]])
-        return self._scores[depth]
+    def calibrated_without(self, block: int, perturbed: bool = False) -> Outputs:
+        """A temperature is a weight in a fusion, so it too must not know the block that the fusion is scored on."""
+        raw = self.raw_perturbed if perturbed else self.raw_outputs
+        assert raw is not None
+        return self._calibrations[block](raw)
+
+    def scores(self, depth: int, perturbed: bool = False) -> Floats:
+        """[blocks + 1]: on the first `depth` folds, without each block and then with all. NaN if it had no copies."""
+        outputs = self.perturbed if perturbed else self.outputs
+        if outputs is None:
+            return np.full(len(self.folds.blocks) + 1, np.nan)
+        if (depth, perturbed) not in self._scores:
+            self._scores[depth, perturbed] = self.folds.scores_without_each_block(outputs[: self.folds.edges[depth]])
+        return self._scores[depth, perturbed]
 
     @property
     def score(self) -> float:
@@ -60,7 +77,7 @@ class Candidate:
 @dataclass(frozen=True, eq=False)
 class Row:
     name: str
-    kind: Literal["space", "early_fusion", "late_fusion"]
+    kind: Kind
     members: Mapping[Candidate, float]
     """What the row's model is, as chosen on all the held-out clips: one candidate, or a late fusion's, by weight."""
     outputs: Outputs
@@ -69,7 +86,25 @@ class Row:
     calibration: Calibration = field(default_factory=Calibration)
     """Of a late fusion's mean."""
     robust_score: float | None = None
+    """The score on perturbed copies of the same clips."""
 
     @property
     def best(self) -> Candidate:
         return next(iter(self.members))
+
+
+def orders(candidates: Sequence[Candidate], depth: int) -> Indices:
+    """[candidates, blocks + 1]: who is preferred on the first `depth` folds, without each block and then with all."""
+    clean, perturbed = ([candidate.scores(depth, copied) for candidate in candidates] for copied in (False, True))
+    return preferred(clean, perturbed, slack(candidates[0].folds, is_lucky=True))
+
+
+def row_of(name: str, kind: Kind, best: Candidate, picks: Sequence[Candidate | Row]) -> Row:
+    """`picks` holds what was chosen without each block, for the blocks that `best` has run."""
+    outputs, perturbed = best.outputs.copy(), None if best.perturbed is None else best.perturbed.copy()
+    for block, pick in zip(best.folds.blocks, picks, strict=False):
+        outputs[block.rows] = pick.outputs[block.rows]
+        if perturbed is not None and isinstance(pick, Candidate) and pick.perturbed is not None:
+            perturbed[block.rows] = pick.perturbed[block.rows]
+    robust_score = None if perturbed is None else best.folds.score(perturbed)
+    return Row(name, kind, {best: 1.0}, outputs, best.folds.score(outputs), robust_score=robust_score)

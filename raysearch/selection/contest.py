@@ -9,7 +9,8 @@ from raysearch.corpus.task import Outputs
 from raysearch.selection.candidates import Candidate, Row
 from raysearch.selection.folds import Folds
 from raysearch.selection.fusion import best_early, fuse_late
-from raysearch.selection.race import FINALISTS, Race
+from raysearch.selection.preference import preferred, slack
+from raysearch.selection.race import FINALISTS, Race, Rivals
 
 
 class Contest:
@@ -20,13 +21,16 @@ class Contest:
         self._by_space: dict[str, dict[str, Candidate]] = {}
         self._races: dict[str, Race] = {}
 
-    def enter(self, space: str, name: str, outputs: Outputs) -> None:
+    def enter(self, space: str, name: str, outputs: Outputs, perturbed: Outputs | None = None) -> None:
         """A trial's outputs for every fold that it has run so far."""
-        self.trials[name] = self._by_space.setdefault(space, {})[name] = Candidate(name, self.folds, outputs)
+        self.trials[name] = Candidate(name, self.folds, outputs, raw_perturbed=perturbed)
+        self._by_space.setdefault(space, {})[name] = self.trials[name]
         self._races.pop(space, None)
 
-    def enter_early_fusion(self, name: str, members: Iterable[str], outputs: Outputs) -> None:
-        self.early_fusions[name] = Candidate(name, self.folds, outputs, tuple(members))
+    def enter_early_fusion(
+        self, name: str, members: Iterable[str], outputs: Outputs, perturbed: Outputs | None = None
+    ) -> None:
+        self.early_fusions[name] = Candidate(name, self.folds, outputs, tuple(members), perturbed)
 
     @property
     def races(self) -> dict[str, Race]:
@@ -47,7 +51,7 @@ class Contest:
 
     def space_rows(self) -> list[Row]:
         """Best first."""
-        return in_order([self._on_the_common_scale(race.row) for race in self.races.values()])
+        return self.in_order([self._on_the_common_scale(race.row) for race in self.races.values()])
 
     def ranking(self) -> list[Row]:
         """The leaderboard: a row for each space, the best early fusion and the late fusion. The winner is first."""
@@ -55,36 +59,34 @@ class Contest:
         if len(reference.outputs) < len(self.folds.clips):
             return self.space_rows()
         early = best_early(self.folds, list(self.early_fusions.values()), races, reference)
-        return in_order([*self.space_rows(), *filter(None, [early, fuse_late(self.folds, races, reference)])])
-
-    def runners_up(self) -> list[Row]:
-        """A row for each space's other finalists, marked down by the luck that its best trial had."""
-        return [
-            self._on_the_common_scale(
-                Row(
-                    race.space, "space", {other: 1.0}, other.outputs, other.score - race.row.best.score + race.row.score
-                )
-            )
-            for race in self.races.values()
-            for other in race.finalists[1:]
-        ]
+        return self.in_order([*self.space_rows(), *filter(None, [early, fuse_late(self.folds, races, reference)])])
 
     def in_the_running(self) -> set[str]:
         """The trials that may yet lead their space, whose weights are therefore worth keeping."""
         races = self.races.values()
         return {c.name for race in races for depth in race.depths for c in race.best_at(depth)[:FINALISTS]}
 
-    def score_to_beat(self, space: str, depth: int) -> float:
-        """What a new trial of this depth needs to be in the running."""
-        leaders = self.races[space].best_at(depth) if space in self._by_space else []
-        return float(leaders[FINALISTS - 1].scores(depth)[-1]) if len(leaders) >= FINALISTS else -np.inf
+    def rivals(self, space: str, depth: int) -> Rivals:
+        """What a new trial of this depth is up against."""
+        return self.races[space].rivals(depth) if space in self._by_space else Rivals()
+
+    def in_order(self, rows: Sequence[Row]) -> list[Row]:
+        """Best first. A tie goes to the earlier, so a fusion must beat its members."""
+        if not rows:
+            return []
+        perturbed = [np.nan if row.robust_score is None else row.robust_score for row in rows]
+        return [rows[at] for at in preferred([row.score for row in rows], perturbed, slack(self.folds, is_lucky=False))]
 
     def _on_the_common_scale(self, row: Row) -> Row:
         reference, depth = self.reference, self.folds.depth(row.outputs)
         if len(row.outputs) == len(reference.outputs):
             return row
         same_clips = self.folds.score(reference.outputs[: len(row.outputs)])
-        return replace(row, score=carried_over(row.score, self.folds.guessing(depth), same_clips, reference.score))
+
+        def carried(score: float) -> float:
+            return carried_over(score, self.folds.guessing(depth), same_clips, reference.score)
+
+        return replace(row, score=carried(row.score), robust_score=row.robust_score and carried(row.robust_score))
 
 
 def carried_over(own: float, guessing: float, reference_here: float, reference_overall: float) -> float:
@@ -95,18 +97,3 @@ def carried_over(own: float, guessing: float, reference_here: float, reference_o
     lead = reference_here - guessing
     share = float(np.clip((own - guessing) / lead, 0, 1)) if lead * (reference_overall - guessing) > 0 else 1.0
     return own + share * (reference_overall - reference_here)
-
-
-def in_order(rows: Sequence[Row]) -> list[Row]:
-    """The first row of each name, best first. A tie goes to the earlier, so a fusion must beat its members.
-
-    Where robustness was measured it counts for half, and a row that lacks it comes last.
-    """
-
-    def place(row: Row) -> tuple[bool, float]:
-        return (True, -row.score) if row.robust_score is None else (False, -(row.score + row.robust_score) / 2)
-
-    best: dict[str, Row] = {}
-    for row in sorted(rows, key=place):
-        best.setdefault(row.name, row)
-    return list(best.values())

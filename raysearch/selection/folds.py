@@ -39,6 +39,8 @@ class Folds:
     groups: NDArray[np.int64]
     edges: tuple[int, ...]
     """Fold k has the rows from `edges[k]` up to `edges[k + 1]`."""
+    select_robust: bool = False
+    """Whether a perturbed score counts as much as a clean one, whatever that costs."""
 
     @classmethod
     def of(cls, task: Task, metric: str, targets: Targets, groups: NDArray[np.int64], held: Sequence[Indices]) -> Self:

@@ -1,6 +1,6 @@
 """Fusions, judged as their members are: a block is scored only by members and weights chosen without it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -9,40 +9,68 @@ from raysearch.evaluation.metrics import Floats, probabilities
 from raysearch.models.calibration import Calibration, clip_weights
 from raysearch.models.ensemble import combine
 from raysearch.records import LATE_FUSION
-from raysearch.selection.candidates import Candidate, Row
+from raysearch.selection.candidates import Candidate, Row, orders, row_of
 from raysearch.selection.folds import Folds
+from raysearch.selection.preference import slack
 from raysearch.selection.race import FINALISTS, Race
 
 ROUNDS = 20
 MOST_MEMBERS = 6
 """Each one costs a final fit, and time and space at every prediction."""
+_ROBUST_WEIGHTS = (0.5, 0.2)
 
 
 def fuse_late(folds: Folds, races: Sequence[Race], fallback: Row) -> Row | None:
     """A weighted mean of trials that have run every fold. `fallback` scores a block for which none is on offer."""
     finished = [sum(c.depth == len(folds) for c in race.candidates) for race in races]
 
-    def chosen(leaders: Sequence[list[Candidate]], block: int) -> dict[Candidate, float]:
+    def chosen(block: int, robust_weight: float) -> dict[Candidate, float]:
+        leaders = [race.best_at(len(folds)) if block < 0 else race.best_without(block) for race in races]
         firsts = [candidate for of_race, count in zip(leaders, finished, strict=True) for candidate in of_race[:count]]
-        offered, rows = [c for c in firsts if c.depth == len(folds)], folds.without_each_block[block] > 0
-        if not offered or not rows.any():
-            return {}
-        targets = folds.targets[rows]
-        terms = np.stack([loss_terms(folds.task, targets, c.calibrated_without(block)[rows]) for c in offered])
-        shares = select_greedily(folds.task, terms, clip_weights(folds.task, folds.metric, targets))
-        return {offered[at]: float(shares[at]) for at in np.argsort(-shares, kind="stable") if shares[at]}
+        return _members(folds, [c for c in firsts if c.depth == len(folds)], block, robust_weight)
 
-    members = chosen([race.best_at(len(folds)) for race in races], -1)
+    # Perturbed clips count for as much as the clean score allows.
+    robust_weight, members = 0.0, chosen(-1, 0.0)
+    least = folds.score(_mean(folds, members, -1)) - slack(folds, is_lucky=True) if members else 0.0
+    for weight in _ROBUST_WEIGHTS:
+        if (sturdier := chosen(-1, weight)) and folds.score(_mean(folds, sturdier, -1)) >= least:
+            robust_weight, members = weight, sturdier
+            break
     if len(members) < 2:
         return None
-    outputs = fallback.outputs.copy()
+    outputs, perturbed = fallback.outputs.copy(), _mean(folds, members, -1, perturbed=bool(robust_weight))
     for at, block in enumerate(folds.blocks):
-        if others := chosen([race.best_without(at) for race in races], at):
-            stacked = np.stack([member.calibrated_without(at)[block.rows] for member in others])
-            outputs[block.rows] = combine(folds.task, stacked, np.array(list(others.values())))
+        if others := chosen(at, robust_weight):
+            outputs[block.rows] = _mean(folds, others, at)[block.rows]
+            if robust_weight:
+                perturbed[block.rows] = _mean(folds, others, at, perturbed=True)[block.rows]
     calibration = Calibration.fit(folds.task, folds.metric, folds.targets, outputs)
-    outputs = calibration(outputs)
-    return Row(LATE_FUSION, "late_fusion", members, outputs, folds.score(outputs), calibration)
+    outputs, robust_score = calibration(outputs), folds.score(calibration(perturbed)) if robust_weight else None
+    return Row(LATE_FUSION, "late_fusion", members, outputs, folds.score(outputs), calibration, robust_score)
+
+
+def _members(folds: Folds, offered: Sequence[Candidate], block: int, robust_weight: float) -> dict[Candidate, float]:
+    """With their weights, the largest first, as chosen without a block."""
+    offered = [candidate for candidate in offered if not robust_weight or candidate.perturbed is not None]
+    rows = folds.without_each_block[block] > 0
+    if not offered or not rows.any():
+        return {}
+    targets, parts = (
+        folds.targets[rows],
+        {False: 1 - robust_weight, True: robust_weight} if robust_weight else {False: 1},
+    )
+    terms = [
+        np.concatenate([loss_terms(folds.task, targets, c.calibrated_without(block, part)[rows]) for part in parts])
+        for c in offered
+    ]
+    weights = np.outer(list(parts.values()), clip_weights(folds.task, folds.metric, targets)).ravel()
+    shares = select_greedily(folds.task, np.stack(terms), weights)
+    return {offered[at]: float(shares[at]) for at in np.argsort(-shares, kind="stable") if shares[at]}
+
+
+def _mean(folds: Folds, members: Mapping[Candidate, float], block: int, perturbed: bool = False) -> Outputs:
+    stacked = np.stack([member.calibrated_without(block, perturbed) for member in members])
+    return combine(folds.task, stacked, np.array(list(members.values())))
 
 
 def loss_terms(task: Task, targets: Targets, outputs: Outputs) -> Outputs:
@@ -91,11 +119,10 @@ def best_early(folds: Folds, fusions: Sequence[Candidate], races: Sequence[Race]
     """`fallback` scores a block without which no fusion's members would have been finalists."""
     if not fusions:
         return None
-    outputs = fallback.outputs.copy()
-    for at, block in enumerate(folds.blocks):
+    picks: list[Candidate | Row] = []
+    for at in range(len(folds.blocks)):
         finalists = {candidate.name for race in races for candidate in race.best_without(at)[:FINALISTS]}
-        if offered := [fusion for fusion in fusions if finalists.issuperset(fusion.members)]:
-            pick = offered[int(np.argmax([fusion.scores(len(folds))[at] for fusion in offered]))]
-            outputs[block.rows] = pick.outputs[block.rows]
-    best = max(fusions, key=lambda fusion: fusion.score)
-    return Row(best.name, "early_fusion", {best: 1.0}, outputs, folds.score(outputs))
+        offered = [fusion for fusion in fusions if finalists.issuperset(fusion.members)]
+        picks.append(offered[orders(offered, len(folds))[0, at]] if offered else fallback)
+    best = fusions[orders(fusions, len(folds))[0, -1]]
+    return row_of(best.name, "early_fusion", best, picks)

@@ -1,18 +1,32 @@
 """One space's trials: who leads, what the space is worth, and who has earned another fold."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
-from raysearch.corpus.task import Outputs
-from raysearch.selection.candidates import Candidate, Row
+from raysearch.selection.candidates import Candidate, Row, orders, row_of
 from raysearch.selection.folds import Folds
+from raysearch.selection.preference import preferred, slack
 
 FINALISTS = 3
 """The most trials of a space that go on from one fold to the next, at any one time."""
 _PROMOTED_SHARE = 1 / 3
 _SHORTLIST = 50
+
+
+@dataclass(frozen=True)
+class Rivals:
+    """The clean and perturbed scores of a space's leaders. A worker can tell from them if its trial is one."""
+
+    scores: tuple[tuple[float, float], ...] = ()
+
+    def admit(self, candidate: Candidate) -> bool:
+        clean, perturbed = zip(_both_scores(candidate, candidate.depth), *self.scores, strict=True)
+        return 0 in preferred(clean, perturbed, slack(candidate.folds, is_lucky=True))[:FINALISTS]
+
+
+def _both_scores(candidate: Candidate, depth: int) -> tuple[float, float]:
+    return float(candidate.scores(depth)[-1]), float(candidate.scores(depth, perturbed=True)[-1])
 
 
 class Race:
@@ -22,10 +36,7 @@ class Race:
         self.space, self.candidates, self._folds = space, candidates, folds
         self.depths = sorted({candidate.depth for candidate in candidates})
         self._pools = {depth: [c for c in candidates if c.depth >= depth] for depth in self.depths}
-        self._orders = {
-            depth: np.argsort([-c.scores(depth) for c in pool], axis=0, kind="stable")[:_SHORTLIST]
-            for depth, pool in self._pools.items()
-        }
+        self._orders = {depth: orders(pool, depth)[:_SHORTLIST] for depth, pool in self._pools.items()}
 
     def best_at(self, depth: int) -> list[Candidate]:
         """The leaders among those that have run this many folds, on those folds."""
@@ -45,11 +56,14 @@ class Race:
     @cached_property
     def row(self) -> Row:
         best = self.finalists[0]
-        outputs: Outputs = best.outputs.copy()
-        for at, block in enumerate(self._folds.blocks):
-            if block.fold < best.depth:
-                outputs[block.rows] = self.best_without(at)[0].outputs[block.rows]
-        return Row(self.space, "space", {best: 1.0}, outputs, self._folds.score(outputs))
+        picks = [self.best_without(at)[0] for at, block in enumerate(self._folds.blocks) if block.fold < best.depth]
+        return row_of(self.space, "space", best, picks)
+
+    def rivals(self, depth: int) -> Rivals:
+        leaders = self.best_at(depth)
+        # The best clean score sets the slack, whether or not it is a finalist's.
+        leaders = leaders[:FINALISTS] + sorted(leaders[FINALISTS:], key=lambda c: -c.scores(depth)[-1])[:1]
+        return Rivals(tuple(_both_scores(leader, depth) for leader in leaders))
 
     @cached_property
     def promoted(self) -> list[Candidate]:

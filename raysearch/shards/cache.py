@@ -9,7 +9,7 @@ import functools
 import hashlib
 import secrets
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +24,7 @@ from raysearch.corpus.corpus import Clip
 from raysearch.errors import RaysearchError
 from raysearch.features.frames import Frames
 from raysearch.features.front_end import FrontEnd
+from raysearch.features.treated import copy_number
 
 _SCHEMA = pa.schema(
     [("digest", pa.string(), False), ("frames", pa.int64(), False), ("values", pa.large_binary(), False)]
@@ -44,15 +45,17 @@ def value_type(front_end: FrontEnd) -> np.dtype[Any]:
     return np.dtype("<i2" if front_end.step else "<f4")
 
 
-def missing(clips: Sequence[Clip], front_ends: Iterable[FrontEnd], cache: Path) -> int:
-    """How many pairs of distinct audio and front end the cache lacks."""
-    return sum(map(len, lacking(clips, front_ends, cache).values()))
+def needed(
+    clips: Sequence[Clip], front_ends: Iterable[FrontEnd], trained_on: Iterable[int] = ()
+) -> dict[FrontEnd, set[str]]:
+    """The digests for each front end. Perturbed copies are made only of the clips `trained_on`."""
+    every, training = _digests(clips), {clips[at].digest for at in trained_on}
+    return {front_end: training if copy_number(front_end) else every for front_end in front_ends}
 
 
-def lacking(clips: Sequence[Clip], front_ends: Iterable[FrontEnd], cache: Path) -> dict[FrontEnd, set[str]]:
-    """For each front end, the digests that are in no readable shard."""
-    digests = _digests(clips)
-    return {front_end: digests - _intact(digests, front_end, cache) for front_end in dict.fromkeys(front_ends)}
+def lacking(wanted: Mapping[FrontEnd, set[str]], cache: Path) -> dict[FrontEnd, set[str]]:
+    """Those that are in no readable shard."""
+    return {front_end: digests - _intact(digests, front_end, cache) for front_end, digests in wanted.items()}
 
 
 def read_frames(clips: Sequence[Clip], front_end: FrontEnd, cache: Path) -> Frames:

@@ -14,6 +14,7 @@ from raysearch.corpus.corpus import Clip
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Hardware
 from raysearch.features.front_end import FrontEnd, extract
+from raysearch.features.treated import bare, copy_number
 from raysearch.shards.cache import value_type
 from raysearch.shards.source import Source
 
@@ -24,7 +25,7 @@ DISK_RESERVE_BYTES = 500 * 10**6
 _BATCH_BYTES = 64 * 10**6
 _BATCH_CLIPS = 2000
 _NOISE_S = 3
-_DECODING_S = 0.002
+_DECODING_S, _PERTURBING_S = 0.002, 0.0012
 """For a second of compressed audio."""
 # The least and most audio seconds of a batch. An encoder takes a hundred times as long over them as an STFT.
 _CHEAP_SECONDS = (120, 2400)
@@ -86,10 +87,11 @@ def extraction_seconds(audio_s: Mapping[FrontEnd, float], hardware: Hardware, is
     """On the clock, for so much audio through each front end. Untimed, only decoding and encoders count."""
     from raysearch.devices import encoder_gflops
 
-    gflop = sum(seconds * _gflop_a_second(front_end) for front_end, seconds in audio_s.items())
-    core_s = _DECODING_S * max(audio_s.values())
+    gflop = sum(seconds * _gflop_a_second(bare(front_end)) for front_end, seconds in audio_s.items())
+    by_copy = {copy_number(front_end): seconds for front_end, seconds in audio_s.items()}
+    core_s = _DECODING_S * max(audio_s.values()) + _PERTURBING_S * sum(s for copy, s in by_copy.items() if copy)
     if is_timed:
-        core_s += sum(seconds * _pace(front_end) for front_end, seconds in audio_s.items() if not front_end.wants_gpu)
+        core_s += sum(s * _pace(bare(front_end)) for front_end, s in audio_s.items() if not front_end.wants_gpu)
     return core_s / hardware.cpus + (gflop and gflop / encoder_gflops(hardware.cpus, hardware.gpus, is_timed))
 
 
@@ -136,8 +138,8 @@ def _expected_bytes(clip: Source, sizes: tuple[float, float]) -> float:
 def _sizes(front_ends: tuple[FrontEnd, ...]) -> tuple[float, float]:
     """Bytes a clip and bytes a second, from two made-up clips. Encoders are left out: loading one takes seconds."""
     noise = _noise()
-    cheap = [front_end for front_end in front_ends if not front_end.wants_gpu]
-    features = extract(cheap, [noise[:SAMPLE_RATE], noise]).items()
-    one_s, three_s = (sum(frames[clip].size * value_type(key).itemsize for key, frames in features) for clip in (0, 1))
+    cheap = [bare(front_end) for front_end in front_ends if not front_end.wants_gpu]
+    features = extract(cheap, [noise[:SAMPLE_RATE], noise])
+    one_s, three_s = (sum(features[key][clip].size * value_type(key).itemsize for key in cheap) for clip in (0, 1))
     per_second = max(three_s - one_s, 0) / 2
     return max(one_s - per_second, 0), per_second

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from raysearch.corpus.corpus import Clip
 from raysearch.features.front_end import FrontEnd
-from raysearch.shards.cache import lacking, remove_abandoned, write_shard
+from raysearch.shards.cache import lacking, needed, remove_abandoned, write_shard
 from raysearch.shards.plan import ClipBatch, check_room, plan
 from raysearch.shards.stages import Outcome
 
@@ -26,15 +26,17 @@ def prepare(
     cache: Path,
     progress: Callable[[int, int], object] | None = None,
     gpus: int = 0,
+    trained_on: Iterable[int] = (),
 ) -> Prepared:
     """Needs Ray, with CPUs that no trial holds, unless nothing is missing.
 
     `progress` hears how many of the missing pairs are done. Finished shards stay if the call is interrupted.
     """
     cache = cache.absolute()
-    absent = lacking(clips, front_ends, cache)
+    wanted = needed(clips, front_ends, trained_on)
+    absent = lacking(wanted, cache)
     total = sum(map(len, absent.values()))
-    prepared = Prepared(total, len(absent) * len({clip.digest for clip in clips}) - total)
+    prepared = Prepared(total, sum(map(len, wanted.values())) - total)
     if not total:
         return prepared
 

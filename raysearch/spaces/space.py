@@ -16,6 +16,7 @@ from typing import Any
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Family, Section, Situation
 from raysearch.families.registry import find_family
+from raysearch.families.waveform_settings import treated_front_ends, with_waveform
 from raysearch.features.front_end import FrontEnd
 from raysearch.spaces.constraints import find_valid, repair
 from raysearch.spaces.parameters import Choice, Parameter, Range, Values
@@ -98,11 +99,11 @@ class Space:
         return repair(self.parameters, self._is_valid, self._known_valid | dict(values), self._known_valid)
 
     def front_ends(self) -> tuple[FrontEnd, ...]:
-        """Every front end that a configuration of this space can ask for."""
+        """Every front end that a configuration of this space can ask for, of the clips themselves."""
         found: dict[FrontEnd, None] = {}
         with self._blamed():
             for config in self._feature_variants():
-                found |= dict.fromkeys(self.family.front_ends(config))
+                found |= dict.fromkeys(treated_front_ends(self.family, config))
                 if len(found) > MAX_FRONT_ENDS:
                     raise RaysearchError(f"features: these ask for more than {MAX_FRONT_ENDS} front ends. List fewer.")
         return tuple(found)
@@ -117,11 +118,34 @@ class Space:
         """The space as it is searched here, with nothing left that depends on the hardware or the corpus."""
         space = self._for_cpu() if self.on_cpu and not situation.hardware.gpus else self
         sections = self.family.suit(copy.deepcopy(space.sections), situation)
-        return replace(space, sections=json.loads(json.dumps(sections)), on_cpu={})
+        sections["waveform"] = {"trim": True, "copies": self.family.copies} | (sections.get("waveform") or {})
+        space = replace(space, sections=json.loads(json.dumps(sections)), on_cpu={})
+        return space if situation.augment else space.with_copies(0)
+
+    @property
+    def copies(self) -> int:
+        return int(self._fixed.get("waveform.copies", 0))
+
+    def with_copies(self, copies: int) -> "Space":
+        if copies == self.copies:
+            return self
+        # Without copies there is no share to search, and the first copy of a space that had none is not trained on.
+        unused = {} if copies and self.copies else {"share": 0}
+        return self.with_waveform((self.sections.get("waveform") or {}) | {"copies": copies} | unused)
+
+    def with_waveform(self, section: dict[str, Any]) -> "Space":
+        """A `try_first` entry keeps only its values for what is still searched."""
+        searched = {name for name, written in section.items() if isinstance(written, list | dict)}
+        entries = copy.deepcopy(self.sections.get("try_first") or [])
+        for entry in entries:
+            if entry.get("waveform"):
+                entry["waveform"] = {name: value for name, value in entry["waveform"].items() if name in searched}
+        listed = {"try_first": entries} if entries else {}
+        return replace(self, sections=self.sections | {"waveform": section} | listed)
 
     @property
     def _settings(self) -> type[Section]:
-        return self.family.settings
+        return with_waveform(self.family)
 
     @contextmanager
     def _blamed(self) -> Iterator[None]:
@@ -214,9 +238,15 @@ class Space:
 
     @property
     def _feature_parameters(self) -> dict[str, Parameter]:
-        return {key: parameter for key, parameter in self.parameters.items() if key.startswith("features.")}
+        return {
+            key: parameter
+            for key, parameter in self.parameters.items()
+            if key.startswith("features.") or key == "waveform.trim"
+        }
 
     def _check_features(self) -> None:
+        if "waveform.copies" in self.parameters:
+            raise RaysearchError("waveform.copies: give one number, the most that the budget may pay for.")
         for key, parameter in self._feature_parameters.items():
             if parameter.size is None:
                 raise RaysearchError(f"{key}: features are computed beforehand, so give this range a step or a list.")
@@ -229,13 +259,14 @@ class Space:
         if not searched:
             yield config
             return
-        adapter = settings_of(self._settings)["features"].adapter
+        adapters = {name: settings_of(self._settings)[name].adapter for name in {k.split(".")[0] for k in searched}}
         for row in itertools.product(*(parameter.grid() for parameter in searched.values())):
+            sections = self._sections_for(dict(zip(searched, row, strict=True)))
             try:
-                section = adapter.validate_python(self._sections_for(dict(zip(searched, row, strict=True)))["features"])
+                update = {name: adapter.validate_python(sections[name]) for name, adapter in adapters.items()}
             except (ValueError, RaysearchError):
                 continue
-            yield config.model_copy(update={"features": section})
+            yield config.model_copy(update=update)
 
 
 def config_document(family_name: str, config: Section) -> dict[str, Any]:

@@ -21,6 +21,7 @@ from raysearch.selection.candidates import Candidate, Row
 from raysearch.sweeps.store import Store
 
 INNER_FOLDS = 4
+_PERTURBED = "perturbed-"
 
 
 def fixed_folds(store: Store, fold: str, corpus: Corpus, partition: Partition, seed: int) -> list[Indices]:
@@ -56,13 +57,13 @@ class Evidence:
         self._outputs_path(trial).unlink(missing_ok=True)
         self._weights_path(trial, 0).unlink(missing_ok=True)
 
-    def add_outputs(self, space: str, trial: str, first_fold: int, outputs: Outputs) -> None:
+    def add_outputs(self, space: str, trial: str, first_fold: int, outputs: Outputs, perturbed: Outputs | None) -> None:
         """For one fold, or several in a row. A fold that has outputs already keeps them."""
         edges = np.array(self.outer.contest.folds.edges[first_fold + 1 :]) - self.outer.contest.folds.edges[first_fold]
-        parts = np.split(outputs, edges[edges < len(outputs)])
-        self._by_fold[trial] = {str(first_fold + at): part for at, part in enumerate(parts)} | self._by_fold.get(
-            trial, {}
-        )
+        by_fold = self._by_fold.setdefault(trial, {})
+        for prefix, whole in {"": outputs, _PERTURBED: perturbed}.items():
+            for at, part in enumerate(() if whole is None else np.split(whole, edges[edges < len(whole)])):
+                by_fold.setdefault(f"{prefix}{first_fold + at}", part)
         write_state(self._outputs_path(trial), ModelState({"trial": trial}, self._by_fold[trial]))
         self._enter(space, trial)
 
@@ -94,10 +95,8 @@ class Evidence:
         at_hand = self.outer.weights.get(name, set())
         return ["final"] if "final" in at_hand else sorted(at_hand)
 
-    def model(self, row: Row, without_dev: bool = False) -> Composite:
-        members = tuple(
-            self._model(member, [0] if without_dev else self.fits_of(member.name)) for member in row.members
-        )
+    def model(self, row: Row) -> Composite:
+        members = tuple(self._model(member, self.fits_of(member.name)) for member in row.members)
         if row.kind != "late_fusion":
             return members[0]
         return LateFusion(row.name, members, tuple(row.members.values()), row.calibration)
@@ -119,7 +118,9 @@ class Evidence:
         parts, by_fold = list[Outputs](), self._by_fold[trial]
         while len(parts) < len(self.outer.contest.folds) and str(len(parts)) in by_fold:
             parts.append(by_fold[str(len(parts))])
-        self.outer.contest.enter(space, trial, np.concatenate(parts))
+        keys = [f"{_PERTURBED}{fold}" for fold in range(len(parts))]
+        perturbed = np.concatenate([by_fold[key] for key in keys]) if by_fold.keys() >= set(keys) else None
+        self.outer.contest.enter(space, trial, np.concatenate(parts), perturbed)
 
     def _outputs_path(self, trial: str) -> Path:
         return self._store.trial_path("held_out", self.outer.name, trial)

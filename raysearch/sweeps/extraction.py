@@ -1,14 +1,16 @@
 """The features of a sweep's spaces, each made when the budget asks for it."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 
 from raysearch.budget.costs import WORKERS_START_S
 from raysearch.budget.spends import Extraction
 from raysearch.features.front_end import FrontEnd
-from raysearch.shards.cache import lacking
+from raysearch.features.treated import with_copies
+from raysearch.shards.cache import lacking, needed
 from raysearch.shards.plan import extraction_seconds
 from raysearch.shards.prepare import prepare
+from raysearch.sweeps.inputs import trained_on
 from raysearch.sweeps.sweep import Sweep
 
 _TIMED_FOR_S = 10.0
@@ -22,16 +24,17 @@ class Extractions:
     def __init__(self, sweep: Sweep) -> None:
         self._sweep, self._clips = sweep, sweep.inputs.all_clips
         self._front_ends = {name: space.front_ends() for name, space in sweep.spaces.items()}
-        wanted = [front_end for of_space in self._front_ends.values() for front_end in of_space]
+        self._trained_on = trained_on(sweep.inputs.partitions.values())
+        wanted = self._of({name: space.copies for name, space in sweep.spaces.items()})
         seconds = {clip.digest: clip.seconds for clip in self._clips}
         self._lacking_audio_s = {
             front_end: sum(seconds[digest] for digest in digests)
-            for front_end, digests in lacking(self._clips, wanted, sweep.store.cache).items()
+            for front_end, digests in lacking(needed(self._clips, wanted, self._trained_on), sweep.store.cache).items()
             if digests
         }
 
-    def seconds(self, spaces: Sequence[str]) -> float:
-        """For all that the spaces lack, with the workers' new start; 0 if they lack nothing."""
+    def seconds(self, spaces: Mapping[str, int]) -> float:
+        """For all that the spaces lack for so many copies, and the workers' new start; 0 if they lack nothing."""
         audio_s = {f: self._lacking_audio_s[f] for f in self._of(spaces) if f in self._lacking_audio_s}
         is_timed = self._sweep.clock.budget_s is not None
         return WORKERS_START_S + extraction_seconds(audio_s, self._sweep.hardware, is_timed) if audio_s else 0.0
@@ -59,9 +62,11 @@ class Extractions:
     def make(self, front_ends: Iterable[FrontEnd], watch: Callable[[int, int], None] | None = None) -> None:
         sweep, front_ends = self._sweep, list(front_ends)
         sweep.progress.stage("shards")
-        prepare(self._clips, front_ends, sweep.store.cache, watch or sweep.progress.advance, sweep.hardware.gpus)
+        watch = watch or sweep.progress.advance
+        prepare(self._clips, front_ends, sweep.store.cache, watch, sweep.hardware.gpus, self._trained_on)
         for front_end in front_ends:
             self._lacking_audio_s.pop(front_end, None)
 
-    def _of(self, spaces: Sequence[str]) -> list[FrontEnd]:
-        return list(dict.fromkeys(front_end for space in spaces for front_end in self._front_ends[space]))
+    def _of(self, spaces: Mapping[str, int]) -> list[FrontEnd]:
+        each = (with_copies(self._front_ends[space], copies) for space, copies in spaces.items())
+        return list(dict.fromkeys(front_end for of_space in each for front_end in of_space))

@@ -14,6 +14,8 @@ from raysearch.execution.executor import Assignment
 from raysearch.execution.fit import FusionFit, Labels, RepeatFit, TrialFit
 from raysearch.execution.work import Report
 from raysearch.families.base import ModelState, Resources
+from raysearch.families.waveform_settings import WaveformSettings
+from raysearch.features.treated import bare
 from raysearch.models.composite import Recipe
 from raysearch.models.state_file import write_state
 from raysearch.records import MAIN_FOLD, TrialRecord
@@ -39,7 +41,8 @@ class Fits:
         self._partition = sweep.inputs.partitions[self._outer.name]
         known = np.union1d(self._partition.train, self._partition.dev)
         # The one place where labels leave the driver.
-        self._labels = ray.put(Labels(known, sweep.corpus.targets[known], self._outer.contest.folds))
+        labels = Labels(known, sweep.corpus.targets[known], self._outer.contest.folds, len(sweep.inputs.all_clips))
+        self._labels = ray.put(labels)
         self._warm_starts = {family: ray.put(model.state) for family, model in sweep.inputs.warm_start.models.items()}
         self._shares: dict[Study, Resources] = {}
 
@@ -53,6 +56,7 @@ class Fits:
     def assign(self, spend: Fitting) -> Assignment | None:
         """None if a space turns out to hold no other configuration."""
         if isinstance(spend, NewTrial):
+            spend.study.use_copies(spend.copies)
             proposal = spend.study.propose()
             return self._trial(spend, proposal) if proposal else None
         return self._refit(spend) if isinstance(spend, Refit) else self._fusion(spend)
@@ -65,7 +69,7 @@ class Fits:
         is_previewed = outer.name == MAIN_FOLD and is_a_papers(study.space.name) and len(self._partition.test)
         work = TrialFit(
             **self._common(spend, recipe, seed),
-            score_to_beat=outer.contest.score_to_beat(study.space.name, depth),
+            rivals=outer.contest.rivals(study.space.name, depth),
             preview=self._partition.test if is_previewed else None,
             checkpoint_uri=self._checkpoints and self._checkpoints(hashlib.sha256(identity.encode()).hexdigest()[:24]),
         )
@@ -92,7 +96,7 @@ class Fits:
         self._evidence.clear(record.name)
         self._evidence.add_weights(record.name, report.weights)
         if report.outputs is not None:
-            self._evidence.add_outputs(record.space, record.name, 0, report.outputs)
+            self._evidence.add_outputs(record.space, record.name, 0, report.outputs, report.perturbed)
         if report.variants and study.fold == MAIN_FOLD:
             rows = [variant.columns | {"dev": study.sign * variant.score} for variant in report.variants]
             previews = {str(at): v.preview for at, v in enumerate(report.variants) if v.preview is not None}
@@ -118,17 +122,21 @@ class Fits:
             self._note(f"A refit of {trial.name}", report)
             evidence.add_weights(trial.name, report.weights)
             if report.outputs is not None and spend.held_out != "final":
-                evidence.add_outputs(trial.space, trial.name, spend.held_out, report.outputs)
+                evidence.add_outputs(trial.space, trial.name, spend.held_out, report.outputs, report.perturbed)
 
         return Assignment(work, keep)
 
     def _fusion(self, spend: JointFit) -> Assignment:
         members = [self._evidence.single(member, 0) for member in spend.members]
+        front_ends = [front_end for member in members for front_end in member.recipe.front_ends]
+        each = [member.recipe.waveform for member in members]
+        waveform = WaveformSettings(copies=min(w.copies for w in each), share=max(w.share for w in each))
         work = FusionFit(
             resources=self.share(spend) or Resources(),
             deadline=_finite(spend.deadline),
             members=[ray.put(member) for member in members],
-            features=self._sweep.references(front_end for member in members for front_end in member.recipe.front_ends),
+            waveform=waveform,
+            features=self._sweep.references(front_ends, waveform.copies),
             labels=self._labels,
         )
 
@@ -137,17 +145,18 @@ class Fits:
             if report.outputs is not None:
                 self._evidence.fusion_choices[spend.name] = report.chosen
                 self._evidence.add_weights(spend.name, report.weights)
-                self._outer.contest.enter_early_fusion(spend.name, spend.members, report.outputs)
+                self._outer.contest.enter_early_fusion(spend.name, spend.members, report.outputs, report.perturbed)
 
         return Assignment(work, keep)
 
     def _common(self, spend: Fitting, recipe: Recipe, seed: int) -> dict[str, Any]:
         sweep = self._sweep
+        references = sweep.references(recipe.front_ends, recipe.waveform.copies)
         return {
             "resources": self._resources(recipe),
             "deadline": _finite(spend.deadline),
             "recipe": recipe,
-            "features": sweep.references(recipe.front_ends),
+            "features": {bare(front_end): reference for front_end, reference in references.items()},
             "labels": self._labels,
             "seed": seed,
             "unlabelled": len(sweep.corpus) + np.arange(len(sweep.inputs.unlabelled)),

@@ -1,12 +1,14 @@
 """Reads and checks everything that a request names, before Ray starts."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from raysearch.corpus.corpus import Clip, Corpus
+import numpy as np
+
+from raysearch.corpus.corpus import Clip, Corpus, Indices
 from raysearch.corpus.splits import Partition, final_partition, given_partition, outer_partitions
 from raysearch.errors import RaysearchError, suggest
 from raysearch.evaluation.metrics import check_metric, default_metric
@@ -56,6 +58,7 @@ class Inputs:
             "--skip-space": sorted(set(request.skip_spaces)),
             "--metric": self.metric,
             "--seed": request.seed,
+            "--no-augment": None if request.augment else True,
             "--cv": request.cv,
             "--unlabelled": _digest("".join(clip.digest for clip in self.unlabelled).encode()),
             "--warm-start": {family: _digest(state_bytes(m.state)) for family, m in self.warm_start.models.items()},
@@ -114,6 +117,11 @@ def partition(corpus: Corpus, request: SweepRequest) -> dict[str, Partition]:
         return {MAIN_FOLD: given_partition(corpus)}
     outer = outer_partitions(corpus, request.cv, request.seed)
     return {MAIN_FOLD: final_partition(corpus, request.seed)} | {f"fold-{n}": p for n, p in enumerate(outer, 1)}
+
+
+def trained_on(partitions: Iterable[Partition]) -> Indices:
+    """The clips that some fit learns from. No other gets a perturbed copy."""
+    return np.unique(np.concatenate([clips for each in partitions for clips in (each.train, each.dev)]))
 
 
 def _digest(content: bytes) -> str:

@@ -75,6 +75,4 @@ def _values(contest: Contest, row: Row, is_estimate: bool) -> dict[str, float]:
             measured_by, constant = guess(metric, task, targets)
             estimate = carried_over(own, measure(measured_by, task, targets, constant), here[metric], overall[metric])
             values[metric] = min(estimate, 1.0) if sign(metric) > 0 else max(estimate, 0.0)
-    if row.score != contest.folds.score(row.outputs) and not is_estimate:  # A runner-up is marked down.
-        values[contest.folds.metric] = sign(contest.folds.metric) * row.score
     return values

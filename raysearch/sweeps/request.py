@@ -33,6 +33,7 @@ class SweepRequest(BaseModel):
     cv: Annotated[int, Field(ge=2)] | Literal["loso"] | None = None
     search_only: bool = False
     official_dev: bool = False
+    augment: bool = True
     select_robust: bool = False
     breakdown: list[str] = Field(default_factory=list)
     unlabelled: str | None = None

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from raysearch.budget.admission import budget_for
 from raysearch.budget.advice import gains, what_more_would_buy
-from raysearch.budget.clock import Clock, part_way
+from raysearch.budget.clock import Clock
 from raysearch.cluster.session import connect
 from raysearch.evaluation.bootstrap import FEW_GROUPS
 from raysearch.records import MAIN_FOLD, Results
@@ -51,7 +51,7 @@ def run_sweep(
 ) -> Results:
     """Runs, resumes or extends a sweep. The budget counts from `started_at`."""
     store = Store(workdir.resolve(), request.name)
-    clock = Clock(request.budget_s, request.search_only, request.select_robust, started_at=started_at or time.time())
+    clock = Clock(request.budget_s, request.search_only, started_at=started_at or time.time())
     with store.driving(), ExitStack() as stack:
         if backup:
             stack.enter_context(backup.following())
@@ -117,11 +117,8 @@ def _search_results(sweep: Sweep, search: Search) -> Results:
 
 
 def _after_search(sweep: Sweep, search: Search) -> Results:
-    inputs, deadline = sweep.inputs, sweep.clock.selection_deadline()
-    rankings = {
-        fold: final_rows(sweep, evidence, part_way(1 / (len(search.evidence) - at), deadline))
-        for at, (fold, evidence) in enumerate(search.evidence.items())
-    }
+    inputs = sweep.inputs
+    rankings = {fold: final_rows(sweep, evidence) for fold, evidence in search.evidence.items()}
     advice = _advice(sweep, search, rankings[MAIN_FOLD][0])
     results, models, texts = test_results(sweep, search.evidence, rankings)
     results.advice = advice + _on_few_speakers(results)

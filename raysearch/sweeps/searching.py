@@ -13,6 +13,7 @@ from raysearch.evaluation.metrics import sign
 from raysearch.execution.executor import Assignment, Executor
 from raysearch.execution.work import Report
 from raysearch.families.base import Resources
+from raysearch.features.treated import with_copies
 from raysearch.records import MAIN_FOLD, TrialRecord
 from raysearch.search.journal import open_storage
 from raysearch.search.study import Study
@@ -60,7 +61,8 @@ class Search:
         scored = [e.outer.recipe(name) for e in self.evidence.values() for name in e.outer.weights]
         scored += [e.outer.recipe(name) for e in self.evidence.values() for name in e.outer.contest.trials]
         if scored:  # The cache may have been emptied since.
-            self._extractions.make(dict.fromkeys(front_end for recipe in scored for front_end in recipe.front_ends))
+            used = {(recipe.front_ends, recipe.waveform.copies) for recipe in scored}
+            self._extractions.make(front_end for each in used for front_end in with_copies(*each))
         executor = Executor(self, self._sweep.hardware, self._sweep.pool.slots)
         while (has_fits := executor.has_work()) or self._extraction:
             if has_fits:
@@ -70,7 +72,7 @@ class Search:
                 self._leader.save_if_due(at_once=True)
                 extraction, self._extraction = self._extraction, None
                 if rest_s := self._extractions.run(extraction):
-                    self.planner.admission.abandoned[extraction.spaces[0]] = rest_s
+                    self.planner.admission.abandon(extraction, rest_s)
         self._sweep.progress.end_search()
         self.tick()
         for outer in self.planner.outer_folds:
@@ -154,7 +156,8 @@ def _outer_folds(sweep: Sweep) -> list[OuterFold]:
             held = fixed_folds(sweep.store, name, corpus, partition, request.seed)
             if request.official_dev or len(partition.dev) >= LARGE_DEV_CLIPS:
                 held = held[:1]
-            contest = Contest(Folds.of(corpus.task, metric, corpus.targets, corpus.groups, held))
+            folds = Folds.of(corpus.task, metric, corpus.targets, corpus.groups, held)
+            contest = Contest(replace(folds, select_robust=request.select_robust))
             studies = {each: Study(storage, name, space, metric, request.seed) for each, space in sweep.spaces.items()}
             outer_folds.append(OuterFold(name, contest, studies, sum(corpus.clips[c].seconds for c in partition.train)))
     return outer_folds

@@ -43,6 +43,7 @@ def resolve(inputs: Inputs, hardware: Hardware) -> SweepSettings:
     code = [str(path.resolve()) for path in inputs.code]
     settings = SweepSettings(record=record, request=request, identity=inputs.identity(), spaces={}, code=code)
     _take_up(settings, inputs.spaces, inputs, hardware)
+    _copy_for_selection(settings)
     return settings
 
 
@@ -56,12 +57,20 @@ def continued(stored: SweepSettings, inputs: Inputs, hardware: Hardware, spent_s
     _take_up(
         settings, [s for s in inputs.spaces if s.name in in_reach or s.name not in stored.spaces], inputs, hardware
     )
+    _copy_for_selection(settings)
     return settings
+
+
+def _copy_for_selection(settings: SweepSettings) -> None:
+    """--select-robust needs a perturbed copy to score on, even where nothing trains on one."""
+    for name, document in settings.spaces.items() if settings.request.select_robust else ():
+        if not (space := parse_space(name, document)).copies:
+            settings.spaces[name] = space.with_copies(1).document()
 
 
 def upgrades(settings: SweepSettings, inputs: Inputs, hardware: Hardware) -> dict[str, Upgrade]:
     """By space."""
-    situation = _situation(inputs.corpus, hardware, inputs.request.budget_s)
+    situation = _situation(inputs.corpus, hardware, inputs.request)
     return {
         space.name: upgrade
         for space in inputs.spaces
@@ -73,9 +82,11 @@ def upgrades(settings: SweepSettings, inputs: Inputs, hardware: Hardware) -> dic
 def _take_up(settings: SweepSettings, wanted: Sequence[Space], inputs: Inputs, hardware: Hardware) -> None:
     request, record = inputs.request, settings.record
     may_drop = bool(settings.spaces) or (not request.spaces and len(wanted) > 1)
-    spaces, record.notes = suit(wanted, inputs.corpus, hardware, request.budget_s, may_drop)
+    spaces, record.notes = suit(wanted, inputs.corpus, hardware, request, may_drop)
     for space in (_started_from(space, inputs.warm_start.models.get(space.family_name)) for space in spaces):
         earlier = settings.spaces.get(space.name)
+        if earlier:  # An upgrade leaves the treatment of the audio as it was.
+            space = space.with_waveform(earlier.get("waveform", {}))
         # Optuna cannot go on with other parameters, as a later release's built-in space may have.
         if earlier is None or parse_space(space.name, earlier).parameters == space.parameters:
             settings.spaces[space.name], record.families[space.name] = space.document(), space.family_name
@@ -86,15 +97,17 @@ def _take_up(settings: SweepSettings, wanted: Sequence[Space], inputs: Inputs, h
         )
 
 
-def _situation(corpus: Corpus, hardware: Hardware, budget_s: float | None) -> Situation:
-    return Situation(hardware, len(corpus), sum(clip.seconds for clip in corpus.clips), budget_s)
+def _situation(corpus: Corpus, hardware: Hardware, request: SweepRequest) -> Situation:
+    return Situation(
+        hardware, len(corpus), sum(clip.seconds for clip in corpus.clips), request.budget_s, request.augment
+    )
 
 
 def suit(
-    spaces: Sequence[Space], corpus: Corpus, hardware: Hardware, budget_s: float | None, may_drop: bool
+    spaces: Sequence[Space], corpus: Corpus, hardware: Hardware, request: SweepRequest, may_drop: bool
 ) -> tuple[list[Space], list[str]]:
     """The spaces as they suit this corpus and hardware, and a note on each that cannot run here."""
-    situation = _situation(corpus, hardware, budget_s)
+    situation = _situation(corpus, hardware, request)
     suited, notes = [], []
     for space in spaces:
         try:

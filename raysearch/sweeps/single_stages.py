@@ -8,15 +8,16 @@ from raysearch.cluster.session import connect, local_hardware
 from raysearch.corpus.read import read_corpus
 from raysearch.errors import RaysearchError
 from raysearch.execution.tasks import Pool
+from raysearch.features.treated import with_copies
 from raysearch.models.bundle import read_bundle
 from raysearch.records import MAIN_FOLD, Results
 from raysearch.robust.grid import DEFAULT_GRID, Grid
 from raysearch.robust.measure import Robustness
 from raysearch.search.journal import read_trials
-from raysearch.shards.cache import missing
+from raysearch.shards.cache import lacking, needed
 from raysearch.shards.prepare import Prepared, prepare
 from raysearch.sweeps.answer import bundle_path
-from raysearch.sweeps.inputs import partition, read_spaces
+from raysearch.sweeps.inputs import partition, read_spaces, trained_on
 from raysearch.sweeps.outside_audio import read_test_corpora
 from raysearch.sweeps.progress import Progress, Watcher
 from raysearch.sweeps.publish import publish, save_with_report
@@ -34,16 +35,15 @@ def prepare_shards(request: SweepRequest, workdir: Path, watcher: Watcher | None
         spaces = read_spaces(request.spaces, request.skip_spaces)
         corpus = read_corpus(request.data, request.corpus, request.seed, cache)
         hardware = local_hardware()
-        spaces, notes = suit(
-            spaces, corpus, hardware, request.budget_s, may_drop=not request.spaces and len(spaces) > 1
-        )
+        spaces, notes = suit(spaces, corpus, hardware, request, may_drop=not request.spaces and len(spaces) > 1)
         notes += [skipped.note for skipped in corpus.skipped]
-        front_ends = list(dict.fromkeys(front_end for space in spaces for front_end in space.front_ends()))
-        if not missing(corpus.clips, front_ends, cache):
-            return prepare(corpus.clips, front_ends, cache), notes
+        front_ends = [front_end for space in spaces for front_end in with_copies(space.front_ends(), space.copies)]
+        training = trained_on(partition(corpus, request).values())
+        if not any(lacking(needed(corpus.clips, front_ends, training), cache).values()):
+            return prepare(corpus.clips, front_ends, cache, trained_on=training), notes
         progress.stage("shards")
         with connect(None, [space.code for space in spaces if space.code]):
-            return prepare(corpus.clips, front_ends, cache, progress.advance, hardware.gpus), notes
+            return prepare(corpus.clips, front_ends, cache, progress.advance, hardware.gpus, training), notes
 
 
 def complete_robustness(

@@ -18,7 +18,7 @@ from raysearch.models.evaluate import score_clips
 from raysearch.shards.shared import SharedFeatures
 from raysearch.spaces.space import Space
 from raysearch.spaces.space_files import parse_space
-from raysearch.sweeps.inputs import Inputs
+from raysearch.sweeps.inputs import Inputs, trained_on
 from raysearch.sweeps.progress import Progress
 from raysearch.sweeps.store import Store, SweepSettings
 
@@ -60,9 +60,9 @@ class Sweep:
     def assess(self, clips: Indices, outputs: Outputs) -> Scores:
         return score_clips(self.corpus, clips, outputs, self.inputs.request.breakdown, self.inputs.request.seed)
 
-    def references(self, front_ends: Iterable[FrontEnd]) -> dict[FrontEnd, ray.ObjectRef]:
-        return {front_end: self._shared.reference(front_end) for front_end in front_ends}
+    def references(self, front_ends: Iterable[FrontEnd], copies: int = 0) -> dict[FrontEnd, ray.ObjectRef]:
+        return {front_end: self._shared.reference(front_end, copies) for front_end in front_ends}
 
     @cached_property
     def _shared(self) -> SharedFeatures:
-        return SharedFeatures(self.inputs.all_clips, self.store.cache)
+        return SharedFeatures(self.inputs.all_clips, self.store.cache, trained_on(self.inputs.partitions.values()))

@@ -3,7 +3,7 @@
 import copy
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal
@@ -94,7 +94,10 @@ class Objective:
 
 
 class Trainer:
-    """`classes` is None for regression. `result` is the network to score and keep."""
+    """`classes` is None for regression. `result` is the network to score and keep.
+
+    The rows are the clips and then each of their perturbed copies. An epoch takes one row of each clip, by `shares`.
+    """
 
     def __init__(
         self,
@@ -105,12 +108,13 @@ class Trainer:
         regimen: Regimen,
         device: str = "cpu",
         seed: int = 0,
+        shares: Sequence[float] = (1.0,),
     ) -> None:
         self.objective = Objective(targets, classes, regimen, device)
         _fit_scaling(network, frames, self.objective)
         self.result = copy.deepcopy(network).to(device) if regimen.weight_averaging else network
         self._network = network.to(device)
-        self._regimen, self._device, self._seed = regimen, device, seed
+        self._regimen, self._device, self._seed, self._shares = regimen, device, seed, shares
         self._widths = padded_lengths(network, frames.lengths)
         self._optimiser = adamw(network.parameters(), regimen.learning_rate, regimen.weight_decay, (0.9, regimen.beta2))
         source, encoded = DeviceClips(frames, device), self.objective.encode(targets).to(device)
@@ -126,7 +130,10 @@ class Trainer:
         self.epochs += 1
         seed_torch(self._seed, self.epochs, self._device)
         rng = np.random.default_rng([self._seed, self.epochs])
-        batches = upload(shuffled_batches(self._widths, self._regimen.batch_size, rng), self._widths, self._device)
+        clips = len(self._widths) // len(self._shares)
+        shuffled = shuffled_batches(self._widths[:clips], self._regimen.batch_size, rng)
+        copies = rng.choice(len(self._shares), clips, p=self._shares)
+        batches = upload([batch + clips * copies[batch] for batch in shuffled], self._widths, self._device)
         self._network.train()
         for number, batch in enumerate(batches, 1):
             began = time.time()

@@ -1,6 +1,7 @@
 family: attention_autoencoder
 description: Table 1 of Amiriparian et al. (2020). Two trials, one for each cell, give all ten rows. Wants a GPU.
 
+waveform: {trim: false, copies: 0}
 features: {window_ms: 40, bands: 160, seconds: 4, clip_below_db: none, level: clip}
 model:
   cell: [gru, lstm]

@@ -3,6 +3,7 @@ description: >-
   The attention side of Table 3 of Amiriparian et al. (2020), which is row 7 of their Table 1.
   Sweep it together with paper/autoencoder. Wants a GPU.
 
+waveform: {trim: false, copies: 0}
 features: {window_ms: 40, bands: 160, seconds: 4, clip_below_db: none, level: clip}
 model:
   cell: lstm

@@ -1,6 +1,7 @@
 family: autoencoder
 description: Table 2 of Amiriparian et al. (2020). The first ten trials are its rows, in order. Wants a GPU.
 
+waveform: {trim: false, copies: 0}
 features:
   window_ms: [40, 60, 80]
   bands: [128, 256]

@@ -1,6 +1,7 @@
 # Modi, Patel and Patil, "Attentions for Short Duration Speech Classification".
 family: resnet
 description: The attention paper's ResNet-50 baseline for infant cries (Table I).
+waveform: {trim: false, copies: 0}
 features: {kind: mfcc, coefficients: 36, window_ms: 128, hop_ms: 32, seconds: 1, scaling: none, pad_audio: true}
 model:
   depth: 50

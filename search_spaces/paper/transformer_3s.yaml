@@ -1,6 +1,7 @@
 # Modi, Patel and Patil, "Attentions for Short Duration Speech Classification".
 family: transformer
 description: The attention paper's Transformer for emotion in 3 s of speech (Table II).
+waveform: {trim: false, copies: 0}
 features: {kind: mfcc, coefficients: 36, window_ms: 128, hop_ms: 32, seconds: 3, scaling: none, pad_audio: true}
 model:
   layers: 2

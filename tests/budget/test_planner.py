@@ -15,9 +15,9 @@ CHEAP = Kind(fit_s=4, scores_every_fold=True)
 
 def test_the_stages_of_a_budget_end_in_order_and_earlier_runs_count():
     clock = Clock(600, spent_before_s=100, started_at=1000)
-    assert 1000 < clock.search_deadline(1e9) < clock.search_deadline(10) < clock.selection_deadline() < clock.end
+    assert 1000 < clock.search_deadline(1e9) < clock.search_deadline(10) < clock.models_deadline() < clock.end
     assert clock.end == 1500
-    assert Clock(None).search_deadline(10) == Clock(None).selection_deadline() == math.inf
+    assert Clock(None).search_deadline(10) == Clock(None).models_deadline() == math.inf
 
 
 @pytest.mark.parametrize("budget_s", [100, 200, 400])
@@ -101,5 +101,31 @@ def test_a_cheap_leader_is_tuned_before_costly_first_trials_take_every_worker():
 def test_quick_features_are_made_together_and_a_first_model_comes_before_the_slow_ones():
     kinds = {"a": Kind(extraction_s=4), "b": Kind(extraction_s=12), "encoder": Kind(2.0, extraction_s=70)}
     spends = [spend for _, spend in Simulation(kinds, 600, restart_s=10).run().begun]
-    assert [spend.spaces for spend in spends if isinstance(spend, Extraction)] == [("a", "b"), ("encoder",)]
+    assert [tuple(spend.spaces) for spend in spends if isinstance(spend, Extraction)] == [("a", "b"), ("encoder",)]
     assert isinstance(spends[1], NewTrial)
+
+
+def copies_of(made, space):
+    return [record.config["waveform"]["copies"] for record in made.outer.studies[space].records]
+
+
+@pytest.mark.parametrize(("budget_s", "reached"), [(150, 0), (300, 1), (600, 2)])
+def test_an_encoder_answers_on_clean_clips_first_and_then_gets_the_copies_that_the_budget_buys(budget_s, reached):
+    made = Simulation({"encoder": Kind(2.0, 3, extraction_s=60, scores_every_fold=True, copies=2)}, budget_s).run()
+    copies = copies_of(made, "encoder")
+    assert (copies[:6], max(copies), copies) == ([0] * 6, reached, sorted(copies))
+    assert made.now <= made.clock.models_deadline()
+
+
+def test_the_best_trial_so_far_is_the_first_to_get_a_new_copy():
+    made = Simulation({"encoder": Kind(2.0, 3, extraction_s=60, scores_every_fold=True, copies=1)}, 300).run()
+    records = sorted(made.outer.studies["encoder"].records, key=lambda record: record.number)
+    first = [record.config["waveform"]["copies"] for record in records].index(1)
+    assert records[first].config["model"] == max(records[:first], key=lambda record: record.score).config["model"]
+
+
+@pytest.mark.parametrize(("budget_s", "trials", "has_all"), [(None, 2, True), (600, None, True), (100, 2, False)])
+def test_a_network_takes_the_copies_that_it_can_afford_before_its_first_trial(budget_s, trials, has_all):
+    made = Simulation({"network": Kind(extraction_s=4, copies=8)}, budget_s, trials, are_named=True).run()
+    (copies,) = set(copies_of(made, "network"))
+    assert (copies > 0, copies == 8) == (True, has_all)

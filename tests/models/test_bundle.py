@@ -74,7 +74,7 @@ def test_the_command_predicts_what_it_can_read_and_names_the_rest(bundle, tmp_pa
         (lambda folder: (folder / "model.json").write_text("{"), "is damaged"),
         (lambda folder: (folder / "c.2.safetensors").write_bytes(b"cut"), "missing or damaged"),
         (
-            lambda folder: (folder / "model.json").write_text(json.dumps({"format_version": 2, "raysearch": "9"})),
+            lambda folder: (folder / "model.json").write_text(json.dumps({"format_version": 99, "raysearch": "9"})),
             "Upgrade",
         ),
     ],
