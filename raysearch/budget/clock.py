@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 _MOST_FOR_SETTLING = 0.3
 _KEPT_FOR_TEST_AND_ROBUSTNESS = 0.08
+_MORE_FOR_ROBUSTNESS, _MOST_MORE_S = 0.04, 30.0
+"""In a short sweep, an encoder would otherwise get through too few perturbed clips to tell anything."""
 _MOST_FOR_ROBUSTNESS = 0.2
 _LEAST_FOR_ROBUSTNESS_S = 45.0
 """Without a budget, robustness may take this long even if the rest of the sweep was quicker."""
@@ -41,7 +43,8 @@ class Clock:
     def models_deadline(self) -> float:
         if self.search_only:
             return self.end - self._closing_s / 2
-        return self.end - self._closing_s - self._share(_KEPT_FOR_TEST_AND_ROBUSTNESS)
+        kept_s = self._share(_KEPT_FOR_TEST_AND_ROBUSTNESS) + min(self._share(_MORE_FOR_ROBUSTNESS), _MOST_MORE_S)
+        return self.end - self._closing_s - kept_s
 
     def robustness_deadline(self) -> float:
         if self.budget_s is None:

@@ -151,23 +151,21 @@ class Study:
         self.space, self.is_exhausted, self.seconds, self._tried = space, False, [], set[str]()
         self._distributions = {key: _distribution(parameter) for key, parameter in space.parameters.items()}
         current: list[tuple[TrialRecord, Values]] = []
-        best_so_far: list[Values] = []
+        worth_repeating: list[Values] = []
         for trial in self._study.get_trials(deepcopy=False):
             if RECORD in trial.user_attrs:
                 record = TrialRecord.model_validate(trial.user_attrs[RECORD])
                 values = {key: value for key, value in trial.params.items() if key in space.parameters}
-                if (
-                    values.keys() == space.parameters.keys()
-                    and space.config(space.nearest_valid(values)) == Recipe(record.config).config
-                ):
-                    current.append((record, space.nearest_valid(values)))
-                elif self.best and record.number == self.best[0].number:
-                    best_so_far = [(space.try_first or [{}])[0] | values]
+                valid = space.nearest_valid(values) if len(values) == len(space.parameters) else None
+                if valid is not None and space.config(valid) == Recipe(record.config).config:
+                    current.append((record, valid))
+                elif record.state in _UNFINISHED or record in self.best[:1]:
+                    worth_repeating.append((space.try_first or [{}])[0] | values)
         for record, _ in current:
             if record.state not in _UNFINISHED:
                 self._count(record)
         again = {_key(record.config): values for record, values in current if _key(record.config) not in self._tried}
-        listed = [*best_so_far, *space.try_first]
+        listed = [*worth_repeating, *space.try_first]
         untried = [entry for entry in listed if not any(entry.items() <= values.items() for _, values in current)]
         self._listed = [*again.values(), *untried]
 

@@ -25,6 +25,8 @@ from raysearch.spaces.schema import defaults_of, explain, flatten, nest, read_pa
 MAX_FRONT_ENDS = 64
 MAX_FEATURE_COMBINATIONS = 20_000
 MAX_TRY_FIRST = 1000
+_CLIPS_WITH_EVERY_COPY = 2000
+"""A larger corpus has variety enough with fewer, and they would fill the disk and the memory."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,8 @@ class Space:
         """The space as it is searched here, with nothing left that depends on the hardware or the corpus."""
         space = self._for_cpu() if self.on_cpu and not situation.hardware.gpus else self
         sections = self.family.suit(copy.deepcopy(space.sections), situation)
-        sections["waveform"] = {"trim": True, "copies": self.family.copies} | (sections.get("waveform") or {})
+        copies = min(self.family.copies, max(self.family.copies * _CLIPS_WITH_EVERY_COPY // situation.clips, 1))
+        sections["waveform"] = {"trim": True, "copies": copies} | (sections.get("waveform") or {})
         space = replace(space, sections=json.loads(json.dumps(sections)), on_cpu={})
         return space if situation.augment else space.with_copies(0)
 

@@ -16,13 +16,10 @@ def final_rows(sweep: Sweep, evidence: Evidence) -> list[Row]:
     if outer.name == MAIN_FOLD:
         lacking = [row.name for row in outer.rows if not outer.has_model(row)]
         sweep.notes += [f"There was no time to fit the model of {name}, so it is not ranked." for name in lacking]
-        if (
-            rows[0].robust_score is None
-            and sweep.spaces[outer.records[(rows[0].best.members or [rows[0].best.name])[0]].space].copies
-        ):
+        if rows[0].robust_score is None and any(space.copies for space in sweep.spaces.values()):
             sweep.notes.append(
-                "The winner has not learnt from perturbed copies in full, since there was no time or they cost too "
-                "much clean score. It may do badly on another microphone."
+                "The winner, or a part of it, did not learn from perturbed copies: there was no time, or they cost "
+                "over a point of clean score. For other microphones, give more --budget or add --select-robust."
             )
         for member in rows[0].members:
             if (fits := evidence.fits_of(member.name)) != ["final"]:

@@ -157,3 +157,21 @@ def test_a_large_corpus_needs_no_square_kernel(monkeypatch):
     tracemalloc.stop()
     assert peak_bytes < 100e6
     assert accuracy(inside, fitted.predict(vectors)) > 0.97
+
+
+def test_copies_are_weighted_as_scikit_learn_weighs_rows():
+    vectors, targets = blobs(120, 10)
+    values, shares = np.tile(scale(targets[:40]), 3), (0.5, 0.25, 0.25)
+    ours = fit_back_end(BackEndSettings(kind="ridge"), VALUE, vectors, values, 0.05, shares).predict(vectors)
+    scaled = scale(vectors.astype(float))
+    theirs = Ridge(alpha=10).fit(scaled, values, sample_weight=np.repeat(shares, 40))
+    np.testing.assert_allclose(ours[:, 0], theirs.predict(scaled), atol=3e-3)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_clips_copies_are_held_out_with_it(kind):
+    """The labels are random, so only a copy left in training could give one away."""
+    vectors, targets = blobs(150, 400, apart=0)
+    rows, folds = (np.tile(vectors, (2, 1)), np.tile(targets, 2)), np.split(np.arange(150), 3)
+    found = cross_validate(BackEndSettings(kind=kind), THREE, *rows, folds, accuracy, shares=(0.5, 0.5))
+    assert found.score == accuracy(targets, found.perturbed) < 0.45

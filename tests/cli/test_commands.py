@@ -64,12 +64,15 @@ def test_a_mistake_gets_a_message_before_ray_starts(command, synthetic, toy_spac
 def test_a_short_sweep_of_real_speech_beats_chance_with_no_log_noise(command, shared, tmp_path, mlflow_runs):
     data, where = shared / "data" / "crema-d-hi", ("--workdir", tmp_path)
     sweep = ("sweep", data / "manifest.csv", "--space", "transformer", "--space", "functionals", "--trials", 1, *where)
-    done = command(*sweep, "--official-dev")
+    (tmp_path / "grid.yaml").write_text("gain: [-12]")
+    done = command(*sweep, "--official-dev", "--robustness-grid", tmp_path / "grid.yaml")
     assert done.returncode == 0, done.stderr
+    assert "dev, perturbed" in done.stdout
     assert all(line.startswith("[0:") for line in done.stderr.splitlines())
 
     best = json.loads(command("best", "crema-d-hi", "--json", *where).stdout)
     assert all(space["dev"]["accuracy"] > 0.45 for space in best["spaces"].values())
+    assert all(space["robustness"][0]["mean"]["accuracy"] > 0.45 for space in best["spaces"].values())
     assert "no better than chance" not in " ".join(best["verdicts"])
     assert {run.info.status for run in mlflow_runs(tmp_path, "crema-d-hi")} == {"FINISHED"}
     assert " 0 computed" in command("prepare", data / "manifest.csv", "--space", "functionals", *where).stdout

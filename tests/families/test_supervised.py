@@ -17,6 +17,7 @@ from raysearch.families.registry import find_family
 from raysearch.features.frames import Frames
 from raysearch.features.front_end import extract
 from raysearch.features.spectral import LogMel, Mfcc
+from raysearch.features.treated import bare
 from raysearch.spaces.space_files import read_space
 
 FRONT_END = Mfcc(8)
@@ -231,5 +232,5 @@ def test_trials_share_a_gpu():
 @pytest.mark.parametrize("gpus", [0, 1])
 def test_built_in_spaces_share_two_front_ends_and_have_starting_points(name, gpus):
     space = read_space(name).suited(Situation(Hardware(2, gpus), clips=400, audio_seconds=1000))
-    assert set(space.front_ends()) == {Mfcc(36, 128, 32), LogMel(64, 128, 32)}
+    assert set(map(bare, space.front_ends())) == {Mfcc(36, 128, 32), LogMel(64, 128, 32)}
     assert len({space.config(values) for values in space.try_first}) >= 2

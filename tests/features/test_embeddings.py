@@ -178,7 +178,7 @@ def test_auto_falls_to_a_smaller_cached_encoder_when_offline(saved, tmp_path):
         read_space("pretrained").suited(TWO_CORES)
     put_in_hub_cache(tmp_path, "openai/whisper-tiny", saved / "whisper")
     (front_end,) = read_space("pretrained").suited(TWO_CORES).front_ends()
-    assert front_end.encoder == f"openai/whisper-tiny@{COMMIT}"
+    assert front_end.inner.encoder == f"openai/whisper-tiny@{COMMIT}"
     assert embed(front_end, noise(2_000))[0].shape == (3, 32)
 
 

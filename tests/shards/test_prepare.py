@@ -21,7 +21,7 @@ from raysearch.families.base import Hardware
 from raysearch.features.front_end import FrontEnd, extract
 from raysearch.features.spectral import LogMel, Mfcc
 from raysearch.shards import plan
-from raysearch.shards.cache import lacking, missing, read_frames, shard_name, shard_rows, shard_table, write_shard
+from raysearch.shards.cache import lacking, needed, read_frames, shard_name, shard_rows, shard_table, write_shard
 from raysearch.shards.prepare import Prepared, prepare
 from raysearch.shards.stages import ShardJob, attach_local_audio, make_shards
 
@@ -40,6 +40,10 @@ class Whereabouts(FrontEnd):
 
         facts = [signals.device == "cuda", len(ray.get_gpu_ids()), torch.get_num_threads()]
         return [np.array([facts], np.float32) for _ in signals.waveforms]
+
+
+def missing(clips, front_ends, cache):
+    return sum(map(len, lacking(needed(clips, front_ends), cache).values()))
 
 
 @pytest.fixture(scope="module")
@@ -213,7 +217,7 @@ def test_features_that_would_not_fit_are_refused_before_any_work(ray, clips, cac
 @pytest.mark.parametrize(("front_end", "most_s", "last_s"), [(LogMel(256, 32, 2), 260, 125), (Whereabouts(), 130, 15)])
 def test_batches_are_bounded_and_shrink_towards_the_end(cache, front_end, most_s, last_s):
     clips = [Clip(str(n), "", "", digest=str(n), seconds=3) for n in range(5000)]
-    batches = plan.plan(clips, lacking(clips, [front_end], cache), slots=4)
+    batches = plan.plan(clips, lacking(needed(clips, [front_end]), cache), slots=4)
     assert [clip.digest for batch in batches for clip in batch.clips] == [clip.digest for clip in clips]
     assert max(3 * len(batch.clips) for batch in batches) <= most_s
     assert max(3 * len(batch.clips) for batch in batches[-4:]) <= last_s

@@ -1,5 +1,6 @@
 import itertools
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -8,7 +9,7 @@ from raysearch.families.base import Hardware, Situation
 from raysearch.features.spectral import LogMel
 from raysearch.spaces.parameters import Choice, Range
 from raysearch.spaces.space import config_document
-from raysearch.spaces.space_files import parse_space
+from raysearch.spaces.space_files import built_in_spaces, parse_space, read_space
 
 CPU, GPU = (Situation(Hardware(2, gpus), clips=7, audio_seconds=20) for gpus in (0, 1))
 
@@ -130,3 +131,21 @@ def test_documents_parse_back(space_of):
 def test_a_mistake_is_named_with_its_file_and_key(space_of, sections, message):
     with pytest.raises(RaysearchError, match=rf"mine\.yaml.*{message}"):
         space_of(sections)
+
+
+def test_a_space_trims_and_has_copies_unless_it_or_the_sweep_says_otherwise(space_of):
+    def waveform(space, **changes):
+        config = space.suited(replace(CPU, **changes)).config({})
+        return config.waveform.trim, config.waveform.copies
+
+    assert waveform(space_of("")) == (True, 1)
+    assert waveform(space_of("waveform: {copies: 3, trim: false}")) == (False, 3)
+    assert waveform(space_of("waveform: {copies: 3, share: [0.2, 0.4]}"), augment=False) == (True, 0)
+    assert [waveform(read_space("resnet"), clips=clips)[1] for clips in (500, 7000, 500_000)] == [8, 2, 1]
+    assert {waveform(read_space(name)) for name in built_in_spaces() if name.startswith("paper/")} == {(False, 0)}
+
+
+def test_trimming_may_be_searched_but_the_number_of_copies_may_not(space_of):
+    assert len(space_of("waveform: {trim: [true, false]}\nfeatures: {bands: [16, 32]}").front_ends()) == 4
+    with pytest.raises(RaysearchError, match=r"waveform\.copies: give one number"):
+        space_of("waveform: {copies: [1, 2]}")

@@ -3,7 +3,7 @@
 import csv
 import json
 
-NETWORK = {"features": {"seconds": 1}, "training": {"max_epochs": 2}}
+NETWORK = {"waveform": {"copies": 2}, "features": {"seconds": 1}, "training": {"max_epochs": 2}}
 AUTOENCODER = {
     "features": {"bands": 16, "seconds": 1, "clip_below_db": [-50, -70]},
     "model": {"layers": 1, "units": 8, "dimensions": 8},

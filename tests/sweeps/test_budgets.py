@@ -55,7 +55,7 @@ def test_a_larger_budget_takes_up_the_trial_and_the_space_that_a_small_one_cut(s
     large = sweep(*spaces, budget="1h", trials=1, official_dev=True, search_only=True)
     complete = [trial for trial in read_trials(sweep.store.folder) if trial.state == "complete"]
     assert sorted(trial.space for trial in complete) == ["other", "slow"]
-    assert (cut.state, cut.config in [trial.config for trial in complete]) == ("out_of_time", True)
+    assert (cut.state, cut.config["model"] in [trial.config["model"] for trial in complete]) == ("out_of_time", True)
     assert {row.name for row in large.models} == {"other", "slow"}
 
 

@@ -4,9 +4,12 @@ import csv
 import shutil
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import raysearch
+from raysearch.audio.decode import load
+from raysearch.corpus.read import read_corpus
 from raysearch.corpus.synthetic import write_synthetic_corpus
 from raysearch.families.registry import BUILT_IN
 from raysearch.models.state_file import read_state
@@ -14,7 +17,7 @@ from raysearch.reporting.spreadsheet import read_csv
 from raysearch.search.journal import read_trials
 from raysearch.spaces.space_files import read_space
 from raysearch.sweeps.store import Store
-from tests.sweeps.corpora import SPACES, noisy_with_splits, relabel, write_spaces
+from tests.sweeps.corpora import NETWORK, SPACES, noisy_with_splits, relabel, write_spaces
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +62,8 @@ def test_every_family_and_both_fusions_are_on_the_leaderboard(results, folder):
 def test_the_leaderboard_is_one_ranking_on_the_same_clips(results):
     assert {(row.held_out, row.dev.clips) for row in results.models} == {("folds", 90)}
     scores = [row.dev.values["uar"] for row in results.models]
-    assert scores == sorted(scores, reverse=True)
+    behind = [score for score in scores if score < max(scores) - 0.01]
+    assert scores[len(scores) - len(behind) :] == sorted(behind, reverse=True)
     assert len(results.models) == len(BUILT_IN) + 2
 
 
@@ -67,7 +71,7 @@ def test_every_trials_held_out_predictions_are_kept(results, folder):
     store = Store(folder, "all")
     for trial in read_trials(store.folder):
         kept = read_state(store.trial_path("held_out", "main", trial.name)).arrays
-        assert kept["0"].shape == (30, 4), trial.name
+        assert kept["0"].shape == kept["perturbed-0"].shape == (30, 4), trial.name
 
 
 def test_a_warning_from_the_trials_is_one_note_of_the_sweep(running_ray, synthetic, toy_space, tmp_path):
@@ -91,6 +95,37 @@ def test_every_bundle_copied_elsewhere_reproduces_its_saved_predictions_singly_a
             np.testing.assert_allclose(found, expected[: len(made)], atol=1e-3, err_msg=row.name)
             assert [each.prediction for each in made] == [clip["prediction"] for clip in saved[: len(made)]], row.name
         assert np.isfinite(predictor.embed(np.ones(220) / 9, rate=16_000)).all()
+
+
+def test_silence_before_and_after_changes_no_models_prediction(results, folder, manifest):
+    clip = load(next(csv.DictReader(manifest.open()))["path"])
+    for row in results.models:
+        predictor = raysearch.load("all", model=row.name, workdir=folder)
+        plain, padded = predictor.predict([clip, np.pad(clip, (23_456, 8000))], rate=16_000)
+        assert padded.probabilities == pytest.approx(plain.probabilities, abs=1e-4), row.name
+
+
+def test_only_train_and_dev_clips_have_perturbed_copies(results, folder, manifest):
+    corpus = read_corpus(manifest)
+    learnt = {clip.digest for clip in corpus.clips} - {corpus.clips[at].digest for at in corpus.indices("test")}
+    copies = [each for each in (folder / "cache").glob("*-copy*") if "-copy0-" not in each.name]
+    assert {each.name.split("-")[2] for each in copies} == {
+        "mfcc",
+        "logmel",
+        "functionals",
+        "descriptors",
+        "embeddings",
+    }
+    for shards in copies:
+        assert set(pq.read_table(shards, columns=["digest"])["digest"].to_pylist()) == learnt
+
+
+def test_no_augment_makes_no_copy_and_cannot_be_dropped_later(running_ray, synthetic, toy_space, tmp_path):
+    options = {"spaces": [toy_space()], "search_only": True, "workdir": tmp_path}
+    assert raysearch.sweep(synthetic, augment=False, **options).winner.dev_robust is None
+    assert [each.name.split("-")[1] for each in (tmp_path / "cache").glob("*-copy*")] == ["copy0"]
+    with pytest.raises(raysearch.RaysearchError, match="--no-augment changed"):
+        raysearch.sweep(synthetic, **options)
 
 
 def test_robustness_takes_the_same_path_from_the_waveform_as_the_shards(results):
@@ -143,7 +178,9 @@ def test_a_network_starts_from_another_sweeps_bundle_and_blind_test_clips_get_no
     blind = relabel(
         manifest, tmp_path / "blind.csv", lambda row: row | {"label": "?"} if row["split"] == "test" else row
     )
-    frozen = {"transformer": {"model": {"width": [32, 48]}, "training": {"max_epochs": 1, "learning_rate": 1e-12}}}
+    frozen = {
+        "transformer": NETWORK | {"model": {"width": [32, 48]}, "training": {"max_epochs": 1, "learning_rate": 1e-12}}
+    }
     made = raysearch.sweep(blind, spaces=write_spaces(tmp_path, frozen), trials=1, warm_start="all", workdir=folder)
     assert made.winner.test is None
     assert len((folder / "sweeps" / "blind" / made.winner.predictions).read_text().splitlines()) == 31
