@@ -103,7 +103,8 @@ class ModelResult(BaseModel):
     dev: Scores
     test: Scores | None = None
     dev_robust: float | None = None
-    """The metric's mean over perturbed dev clips, where the sweep selects for it."""
+    """The metric on a perturbed copy of each of those clips."""
+    adapts_to_speaker: bool = False
     robustness: list[RobustnessRow] = Field(default_factory=list)
     size_bytes: int | None = None
     latency_ms: float | None = None

@@ -14,6 +14,8 @@ app = typer.Typer()
 Files = Annotated[list[str], typer.Argument(help="Audio files, folders or tables.")]
 Start = Annotated[str | None, typer.Option(help=CorpusOptions.model_fields["start_column"].description)]
 End = Annotated[str | None, typer.Option(help=CorpusOptions.model_fields["end_column"].description)]
+SpeakerColumn = Annotated[str | None, typer.Option(help=CorpusOptions.model_fields["speaker_column"].description)]
+SpeakerPattern = Annotated[str | None, typer.Option(help=CorpusOptions.model_fields["speaker_pattern"].description)]
 
 
 @app.command()
@@ -24,15 +26,17 @@ def predict(
     workdir: o.Workdir = None,
     start_column: Start = None,
     end_column: End = None,
+    speaker_column: SpeakerColumn = None,
+    speaker_pattern: SpeakerPattern = None,
 ) -> None:
     """Print a CSV of path, prediction and probabilities. A clip that cannot be read is named, and the exit is 1."""
     from raysearch.corpus.read import list_audio
     from raysearch.reporting.spreadsheet import write_csv
 
-    clips, unreadable = (
-        list_audio(files, CorpusOptions(start_column=start_column, end_column=end_column)),
-        list[Exception](),
+    options = CorpusOptions(
+        start_column=start_column, end_column=end_column, speaker_column=speaker_column, speaker_pattern=speaker_pattern
     )
+    clips, unreadable = list_audio(files, options), list[Exception]()
     predictor = api.load(source, model=model, workdir=workdir)
     predictions = predictor.predict(clips, on_unreadable=unreadable.append)
     if predictions:

@@ -55,6 +55,9 @@ def sweep(
     select_robust: Annotated[
         bool, typer.Option("--select-robust", help="Count the perturbed score as much as the clean one.")
     ] = False,
+    adapt_to_speaker: Annotated[
+        bool, typer.Option("--adapt-to-speaker", help="Let the model use a speaker's other, unlabelled clips.")
+    ] = False,
     breakdown: o.Breakdown = None,
     unlabelled: Annotated[str | None, typer.Option(help="More audio for autoencoders and codebooks.")] = None,
     test_corpora: o.TestCorpora = None,

@@ -52,7 +52,7 @@ def read_corpus(
     listing = _list_labelled(uris.absolute(str(data)), options or CorpusOptions(), cache)
     listing.strict = strict
     _name_entries(listing.entries)
-    _apply_options(listing, is_format_1)
+    _apply_options(listing.entries, listing.options, is_format_1)
     probes = _probe(listing, cache)
 
     given = read_given_splits(listing)
@@ -86,6 +86,7 @@ def list_audio(inputs: Sequence[str | Path], options: CorpusOptions | None = Non
     """The clips that files, folders and tables name, in order. No label is needed."""
     entries = [entry for item in inputs for entry in _list_unlabelled(str(item), options or CorpusOptions(), None)]
     _name_entries(entries)
+    _apply_options(entries, options or CorpusOptions())
     return [_clip(entry) for entry in entries]
 
 
@@ -124,7 +125,9 @@ def _list_unlabelled(item: str, options: CorpusOptions, cache: Path | None) -> l
         return entries
     if suffix(uri) in TABLE_SUFFIXES:
         # Columns that a model's training table had need not be in this one.
-        kept = CorpusOptions(**options.model_dump(include={"path_column", "start_column", "end_column", "audio_root"}))
+        kept = CorpusOptions(
+            **options.model_dump(include={"path_column", "start_column", "end_column", "speaker_column", "audio_root"})
+        )
         listing = _list_table(uri, kept, False, cache)
         if listing.skipped:
             _log.warning("Skipped in %s: %s", item, some(f"{each.path} {each.reason}" for each in listing.skipped))
@@ -162,8 +165,7 @@ def _name_entries(entries: Sequence[Entry]) -> None:
         uses[entry.id] += 1
 
 
-def _apply_options(listing: Listing, is_format_1: bool) -> None:
-    options, entries = listing.options, listing.entries
+def _apply_options(entries: Sequence[Entry], options: CorpusOptions, is_format_1: bool = False) -> None:
     for role in ("speaker", "split"):
         if (getattr(options, f"{role}_column") or "").lower() == IGNORE:
             for entry in entries:

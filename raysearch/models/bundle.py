@@ -20,8 +20,9 @@ from raysearch.models.composite import Composite, EarlyFusion, LateFusion, Recip
 from raysearch.models.state_file import read_state, state_bytes
 
 FORMAT_VERSION = 2
-"""Format 1 had no `waveform` section in a configuration, and opens as it is."""
+"""Format 1 had no `waveform` section in a configuration and no adaptation, and opens as it is."""
 MANIFEST = "model.json"
+_CALIBRATION = TypeAdapter(Calibration)
 _HEARD = "heard.hashes.safetensors"
 
 
@@ -86,7 +87,7 @@ def _write(folder: Path, model: Composite) -> dict[str, Any]:
 
 
 def _read(folder: Path, entry: dict[str, Any]) -> Any:
-    name, calibration = entry["name"], Calibration(**entry["calibration"])
+    name, calibration = entry["name"], _CALIBRATION.validate_python(entry["calibration"])
     if entry["kind"] == "single":
         recipe = Recipe(entry["config"])
         _ = recipe.config  # Checked now, so that a damaged one is reported with its file.

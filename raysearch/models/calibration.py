@@ -1,5 +1,6 @@
 """Brings a model's outputs to scale on held-out clips, without changing their order."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raysearch.corpus.task import Outputs, Targets, Task
+from raysearch.models.adaptation import Adaptation
 
 _INVERSE_TEMPERATURES = np.geomspace(0.01, 20, 80)
 _SMALLEST_SLOPE = 0.05
@@ -19,6 +21,8 @@ class Calibration:
 
     slope: float = 1.0
     offset: float = 0.0
+    adaptation: Adaptation | None = None
+    """Of a whole model. It needs all of a speaker's clips at once, so it is a step of its own: `adapted`."""
 
     @classmethod
     def fit(cls, task: Task, metric: str, targets: Targets, outputs: Outputs) -> Self:
@@ -52,6 +56,9 @@ class Calibration:
 
     def __call__(self, outputs: Outputs) -> Outputs:
         return (outputs.astype(np.float64) * self.slope + self.offset).astype(np.float32)
+
+    def adapted(self, outputs: Outputs, speakers: Sequence[Hashable]) -> Outputs:
+        return self.adaptation(outputs, speakers) if self.adaptation else outputs
 
 
 def clip_weights(task: Task, metric: str, targets: Targets) -> NDArray[np.float64]:

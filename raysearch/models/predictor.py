@@ -1,10 +1,11 @@
 """Prediction from a bundle. It starts no Ray, and imports only the families that the bundle holds."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,6 +27,7 @@ Audio = str | os.PathLike[str] | bytes | tuple[ArrayLike, float] | Clip
 OnError = Callable[[AudioError], object] | None
 Item = TypeVar("Item")
 _BATCH_AUDIO_S = 300.0
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,12 @@ class Prediction:
     """By class name; None in a regression task."""
 
 
+class _Sound(NamedTuple):
+    path: str
+    speaker: str | None
+    waveform: Waveform
+
+
 class Predictor:
     def __init__(self, folder: Path, device: str = "cpu") -> None:
         bundle = read_bundle(folder)
@@ -45,36 +53,45 @@ class Predictor:
         self._front_ends = [front_end.unpacked(folder) for front_end in front_ends([bundle.model])]
 
     def predict(
-        self, audio: Audio | Sequence[Audio] | ArrayLike, rate: float | None = None, on_unreadable: OnError = None
+        self,
+        audio: Audio | Sequence[Audio] | ArrayLike,
+        rate: float | None = None,
+        on_unreadable: OnError = None,
+        speakers: str | Sequence[str | None] | None = None,
     ) -> list[Prediction]:
         """One prediction a clip, in order. Arrays of samples need their `rate`.
 
         A clip that cannot be read raises AudioError, unless `on_unreadable` takes the error and lets the rest go on.
+        A model that adapts to speakers takes them from a table, or from `speakers`: one name, or one for each item.
         """
-        return predictions_from(self.task, *self._run(self._runner.predict, _items(audio, rate), on_unreadable))
+        return predictions_from(self.task, *self.outputs(_items(audio, rate), on_unreadable, speakers))
 
     def embed(self, audio: Audio | Sequence[Audio] | ArrayLike, rate: float | None = None) -> NDArray[np.float32]:
         """[clips, dimensions]"""
-        return self._run(self._runner.embed, _items(audio, rate))[1]
+        return self._run(self._runner.embed, _sounds(_items(audio, rate)))[1]
 
-    def outputs(self, items: Sequence[Audio]) -> tuple[list[str], Outputs]:
+    def outputs(
+        self, items: Sequence[Audio], on_unreadable: OnError = None, speakers: str | Sequence[str | None] | None = None
+    ) -> tuple[list[str], Outputs]:
         """Each clip's path, and its calibrated logits or value."""
-        return self._run(self._runner.predict, items)
+        named, outputs = self._run(self._runner.predict, _sounds(items, on_unreadable, speakers))
+        calibration, who = self._model.calibration, [speaker for _, speaker in named]
+        if calibration.adaptation and None in who:
+            _log.warning(
+                "The model adapts to speakers, but %d clips have none, so expect less of those.", who.count(None)
+            )
+        return [path for path, _ in named], calibration.adapted(outputs, who)
 
     def _run(
-        self,
-        method: Callable[[Composite, Features], NDArray[np.float32]],
-        items: Sequence[Audio],
-        on_unreadable: OnError = None,
-    ) -> tuple[list[str], NDArray[np.float32]]:
-        paths, results = [], []
-        for batch in in_batches(
-            _waveforms(items, on_unreadable), lambda named: len(named[1]) / SAMPLE_RATE, _BATCH_AUDIO_S
-        ):
-            paths += [path for path, _ in batch]
-            features = extract(self._front_ends, [waveform for _, waveform in batch], self._runner.device)
+        self, method: Callable[[Composite, Features], NDArray[np.float32]], sounds: Iterable[_Sound]
+    ) -> tuple[list[tuple[str, str | None]], NDArray[np.float32]]:
+        """Also gives each clip's path and speaker."""
+        named, results = [], []
+        for batch in in_batches(sounds, lambda sound: len(sound.waveform) / SAMPLE_RATE, _BATCH_AUDIO_S):
+            named += [(sound.path, sound.speaker) for sound in batch]
+            features = extract(self._front_ends, [sound.waveform for sound in batch], self._runner.device)
             results.append(self._checked(method, features))
-        return paths, np.concatenate(results or [np.empty((0, self.task.outputs), np.float32)])
+        return named, np.concatenate(results or [np.empty((0, self.task.outputs), np.float32)])
 
     def _checked(self, method: Callable[[Composite, Features], Outputs], features: Features) -> Outputs:
         """The first release's bundles have no digests, so their damage shows only here."""
@@ -120,16 +137,25 @@ def _items(audio: Any, rate: float | None) -> list[Any]:
     return [(item, rate) if hasattr(item, "shape") else item for item in items]
 
 
-def _waveforms(items: Sequence[Audio], on_unreadable: OnError) -> Iterator[tuple[str, Waveform]]:
-    for at, item in enumerate(items):
+def _sounds(
+    items: Sequence[Audio], on_unreadable: OnError = None, speakers: str | Sequence[str | None] | None = None
+) -> Iterator[_Sound]:
+    speakers = [speakers] * len(items) if speakers is None or isinstance(speakers, str) else speakers
+    if len(speakers) != len(items):
+        raise RaysearchError(f"There are {len(speakers)} speakers for {len(items)} items: give one name, or one each.")
+    for at, (item, speaker) in enumerate(zip(items, speakers, strict=True)):
         if isinstance(item, bytes):
-            yield str(at), decode(item)
+            yield _Sound(str(at), speaker, decode(item))
         elif isinstance(item, tuple):
-            yield str(at), from_array(*item)
+            yield _Sound(str(at), speaker, from_array(*item))
         elif isinstance(item, str | os.PathLike | Clip):
             for clip in [item] if isinstance(item, Clip) else list_audio([os.fspath(item)]):
                 try:
-                    yield clip.path, load(clip.uri, clip.start_s, clip.end_s)
+                    yield _Sound(
+                        clip.path,
+                        clip.speaker if speaker is None else speaker,
+                        load(clip.uri, clip.start_s, clip.end_s),
+                    )
                 except AudioError as error:
                     if on_unreadable is None:
                         raise

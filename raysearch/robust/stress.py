@@ -71,12 +71,21 @@ def stress(
         parts[condition][at] = outputs
     return {
         condition: {
-            name: np.concatenate([parts[condition][at][name] for at in range(len(chunks))], axis=1)
+            name: _adapted(subjects, name, np.concatenate([parts[condition][at][name] for at in range(len(chunks))], 1))
             for name in subjects[0].models
         }
         for condition in conditions
         if len(parts[condition]) == len(chunks)
     }
+
+
+def _adapted(subjects: Sequence[Subject], name: str, outputs: Outputs) -> Outputs:
+    """outputs: [repeats, clips of all subjects in order, outputs]"""
+    parts = np.split(outputs, np.cumsum([len(subject.clips) for subject in subjects])[:-1], axis=1)
+    for subject, part in zip(subjects, parts, strict=True):
+        for repeat in part:
+            repeat[:] = subject.models[name].calibration.adapted(repeat, [clip.speaker for clip in subject.clips])
+    return outputs
 
 
 def read_waveforms(clips: Sequence[Clip]) -> list[Waveform]:

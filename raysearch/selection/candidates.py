@@ -10,6 +10,7 @@ import numpy as np
 from raysearch.corpus.corpus import Indices
 from raysearch.corpus.task import Outputs
 from raysearch.evaluation.metrics import Floats
+from raysearch.models.adaptation import Adaptation
 from raysearch.models.calibration import Calibration
 from raysearch.selection.folds import Folds
 from raysearch.selection.preference import preferred, slack
@@ -87,6 +88,7 @@ class Row:
     """Of a late fusion's mean."""
     robust_score: float | None = None
     """The score on perturbed copies of the same clips."""
+    adaptation: Adaptation | None = None
 
     @property
     def best(self) -> Candidate:

@@ -1,6 +1,7 @@
 """What one outer fold keeps on disk: its folds, every trial's held-out predictions, and the weights that matter."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -97,9 +98,9 @@ class Evidence:
 
     def model(self, row: Row) -> Composite:
         members = tuple(self._model(member, self.fits_of(member.name)) for member in row.members)
-        if row.kind != "late_fusion":
-            return members[0]
-        return LateFusion(row.name, members, tuple(row.members.values()), row.calibration)
+        is_late = row.kind == "late_fusion"
+        model = LateFusion(row.name, members, tuple(row.members.values()), row.calibration) if is_late else members[0]
+        return replace(model, calibration=replace(model.calibration, adaptation=row.adaptation))
 
     def _model(self, candidate: Candidate, fits: list[HeldOut]) -> Composite:
         if candidate.members:

@@ -17,6 +17,7 @@ from raysearch.files import file_name
 from raysearch.models.state_file import state_bytes
 from raysearch.records import MAIN_FOLD, RESERVED_ROWS
 from raysearch.robust.grid import DEFAULT_GRID, Grid
+from raysearch.selection.speakers import obstacle
 from raysearch.spaces.space import Space
 from raysearch.spaces.space_files import built_in_spaces, read_space
 from raysearch.sweeps.outside_audio import WarmStart, read_more_audio, read_test_corpora, read_warm_start, tested_clips
@@ -77,6 +78,8 @@ def read_inputs(request: SweepRequest, store: Store) -> Inputs:
         if column not in columns:
             raise RaysearchError(f"--breakdown: the corpus has no column '{column}'. {suggest(column, columns)}")
     partitions = partition(corpus, request)
+    if request.adapt_to_speaker and (reason := obstacle(corpus, trained_on(partitions.values()))):
+        raise RaysearchError(f"--adapt-to-speaker cannot be used: {reason}.")
     tested, more, warm = tested_clips(corpus, partitions), request.unlabelled, request.warm_start
     return Inputs(
         request=request,

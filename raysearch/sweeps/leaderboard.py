@@ -30,6 +30,7 @@ def leaderboard(
             held_out="dev" if len(folds) == 1 else "folds" if depth == len(folds) else f"{depth} of {len(folds)} folds",
             is_estimate=is_estimate,
             dev=dev,
+            adapts_to_speaker=row.adaptation is not None,
             dev_robust=None if row.robust_score is None else sign(folds.metric) * row.robust_score,
         )
         if row.kind == "space":

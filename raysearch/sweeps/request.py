@@ -34,6 +34,7 @@ class SweepRequest(BaseModel):
     search_only: bool = False
     official_dev: bool = False
     augment: bool = True
+    adapt_to_speaker: bool = False
     select_robust: bool = False
     breakdown: list[str] = Field(default_factory=list)
     unlabelled: str | None = None

@@ -15,6 +15,8 @@ from raysearch.records import MAIN_FOLD, Results
 from raysearch.robust.measure import Robustness
 from raysearch.search.journal import read_trials
 from raysearch.selection.candidates import Row
+from raysearch.selection.folds import Folds
+from raysearch.selection.speakers import clear_gain, obstacle
 from raysearch.sweeps.answer import save_answer
 from raysearch.sweeps.fits import Checkpoints
 from raysearch.sweeps.inputs import read_inputs
@@ -23,7 +25,7 @@ from raysearch.sweeps.progress import Progress, Watcher
 from raysearch.sweeps.publish import MLFLOW_TIMEOUT_S, publish, save_with_report
 from raysearch.sweeps.request import SweepRequest
 from raysearch.sweeps.searching import Search
-from raysearch.sweeps.selection import final_rows
+from raysearch.sweeps.selection import as_asked, final_rows
 from raysearch.sweeps.settings import asks_for_more, check_same_sweep, continued, resolve, upgrades
 from raysearch.sweeps.store import Store
 from raysearch.sweeps.sweep import Sweep
@@ -106,8 +108,8 @@ def _search_results(sweep: Sweep, search: Search) -> Results:
         results.models = best_trials(main)
         sweep.notes.append("Each score is the best of many on the same dev clips, so expect less on new ones.")
     else:
-        results.models = leaderboard(main, main.outer.rows, sweep.assess)
-        results.advice = _advice(sweep, search, main.outer.rows[0])
+        rows = as_asked(sweep, main.outer, main.outer.rows)
+        results.models, results.advice = leaderboard(main, rows, sweep.assess), _advice(sweep, search, rows[0].name)
     results.sweep.notes += dict.fromkeys(sweep.notes)
     if sweep.store.has_results and sweep.store.results().winner.bundle:
         results.sweep.notes.append("`best` and `predict` keep the earlier models. Drop --search-only to renew them.")
@@ -119,7 +121,7 @@ def _search_results(sweep: Sweep, search: Search) -> Results:
 def _after_search(sweep: Sweep, search: Search) -> Results:
     inputs = sweep.inputs
     rankings = {fold: final_rows(sweep, evidence) for fold, evidence in search.evidence.items()}
-    advice = _advice(sweep, search, rankings[MAIN_FOLD][0])
+    advice = _advice(sweep, search, rankings[MAIN_FOLD][0].name)
     results, models, texts = test_results(sweep, search.evidence, rankings)
     results.advice = advice + _on_few_speakers(results)
     results.sweep.notes += dict.fromkeys(sweep.notes)
@@ -134,10 +136,24 @@ def _after_search(sweep: Sweep, search: Search) -> Results:
     return results
 
 
-def _advice(sweep: Sweep, search: Search, winner: Row) -> list[str]:
+def _advice(sweep: Sweep, search: Search, winner: str) -> list[str]:
+    outer = search.evidence[MAIN_FOLD].outer
+    row = next(row for row in outer.rows if row.name == winner)
     offered = upgrades(sweep.settings, sweep.inputs, sweep.hardware).values()
     budgets = {upgrade.what: budget_for(upgrade, sweep.progress.status.searched_s) for upgrade in offered}
-    return gains(search.evidence[MAIN_FOLD].outer, winner) + what_more_would_buy(search.planner.admission, budgets)
+    more = what_more_would_buy(search.planner.admission, budgets)
+    return [*gains(outer, row), *more, *_on_adapting(sweep, outer.contest.folds, row)]
+
+
+def _on_adapting(sweep: Sweep, folds: Folds, winner: Row) -> list[str]:
+    if sweep.inputs.request.adapt_to_speaker:
+        return ["These scores use each speaker's other clips. Give `predict` several clips of each named speaker."]
+    if obstacle(sweep.corpus, folds.clips) or not (gain := clear_gain(folds, winner)):
+        return []
+    return [
+        f"If you will have several clips of each new speaker, add --adapt-to-speaker to the same command: "
+        f"on dev it gains {gain:.3f}."
+    ]
 
 
 def _on_few_speakers(results: Results) -> list[str]:

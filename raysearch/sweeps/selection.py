@@ -1,8 +1,10 @@
 """The final ranking of one outer fold. Nothing here touches the test clips."""
 
+from raysearch.budget.spends import OuterFold
 from raysearch.errors import RaysearchError
 from raysearch.records import MAIN_FOLD
 from raysearch.selection.candidates import Row
+from raysearch.selection.speakers import adapted
 from raysearch.sweeps.evidence import Evidence
 from raysearch.sweeps.sweep import Sweep
 
@@ -10,7 +12,7 @@ from raysearch.sweeps.sweep import Sweep
 def final_rows(sweep: Sweep, evidence: Evidence) -> list[Row]:
     """Those that have a model, the winner first."""
     outer = evidence.outer
-    rows = [row for row in outer.rows if outer.has_model(row)]
+    rows = as_asked(sweep, outer, [row for row in outer.rows if outer.has_model(row)])
     if not rows:
         raise RaysearchError(f"No model of {outer.name} could be fitted. {' '.join(dict.fromkeys(sweep.notes))}")
     if outer.name == MAIN_FOLD:
@@ -26,3 +28,10 @@ def final_rows(sweep: Sweep, evidence: Evidence) -> list[Row]:
                 model = f"a bag of its {len(fits)} fits on the folds" if len(fits) > 1 else "its fit on train alone"
                 sweep.notes.append(f"{member.name} was not refitted on train and dev: its model is {model}.")
     return rows
+
+
+def as_asked(sweep: Sweep, outer: OuterFold, rows: list[Row]) -> list[Row]:
+    """Adapted to each speaker and ranked again, if the sweep may."""
+    if not sweep.inputs.request.adapt_to_speaker:
+        return rows
+    return outer.contest.in_order([adapted(outer.contest.folds, row) for row in rows])

@@ -21,7 +21,14 @@ from raysearch.sweeps.request import SweepRequest
 from raysearch.sweeps.store import FORMAT_VERSION, SweepSettings
 
 _LIBRARIES = ("raysearch", "ray", "optuna", "mlflow", "torch", "numpy", "scikit-learn")
-_AFTER_THE_SEARCH = ("official_dev", "select_robust", "breakdown", "test_corpora", "robustness_grid")
+_AFTER_THE_SEARCH = (
+    "official_dev",
+    "select_robust",
+    "adapt_to_speaker",
+    "breakdown",
+    "test_corpora",
+    "robustness_grid",
+)
 
 
 def resolve(inputs: Inputs, hardware: Hardware) -> SweepSettings:

@@ -100,6 +100,10 @@ def _predict_test(sweep: Sweep, models: Models) -> tuple[Indices, dict[str, Outp
     for chunk, predicted in sweep.pool.run_all(calls):
         for name, of_chunk in predicted.items():
             outputs[name][np.searchsorted(clips, chunk)] = of_chunk
+    for fold, test in tests.items():
+        rows, speakers = np.searchsorted(clips, test), [sweep.corpus.clips[at].speaker for at in test]
+        for name in names:
+            outputs[name][rows] = models[fold][name].calibration.adapted(outputs[name][rows], speakers)
     return clips, dict(outputs)
 
 

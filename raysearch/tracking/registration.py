@@ -43,7 +43,7 @@ def register_winner(client: MlflowClient, experiment_name: str, run_id: str, bun
                 # raysearch is not on PyPI, so its code travels with the model.
                 code_paths=[str(_PACKAGE)],
                 pip_requirements=_requirements(),
-                signature=_signature(results.sweep.task),
+                signature=_signature(results.sweep.task, results.winner.adapts_to_speaker),
             )
             client.log_artifacts(run_id, model, "model")
         source = f"{client.get_run(run_id).info.artifact_uri}/model"
@@ -51,10 +51,11 @@ def register_winner(client: MlflowClient, experiment_name: str, run_id: str, bun
     client.set_registered_model_alias(name, ALIAS, versions[0].version)
 
 
-def _signature(task: Task) -> ModelSignature:
+def _signature(task: Task, adapts: bool) -> ModelSignature:
     outputs = [ColSpec("double" if task.is_regression else "string", "prediction")]
     outputs += [ColSpec("double", column) for column in task.probability_columns]
-    return ModelSignature(Schema([ColSpec("binary", "audio")]), Schema(outputs))
+    inputs = [ColSpec("binary", "audio"), *[ColSpec("string", "speaker", required=False)] * adapts]
+    return ModelSignature(Schema(inputs), Schema(outputs))
 
 
 def _requirements() -> list[str]:

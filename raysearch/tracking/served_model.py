@@ -14,14 +14,17 @@ from raysearch.errors import RaysearchError
 
 
 class AudioModel(PythonModel):
-    """Predicts from the column `audio`, which holds audio files as bytes or base64."""
+    """Predicts from the column `audio`, which holds audio files as bytes or base64, and any `speaker`."""
 
     def load_context(self, context: Any) -> None:
         self._predictor = raysearch.load(context.artifacts["bundle"])
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
+        named = model_input.get("speaker", [None] * len(model_input))
+        speakers = [speaker if isinstance(speaker, str) and speaker else None for speaker in named]
         try:
-            predictions = self._predictor.predict([_audio_file(cell) for cell in model_input["audio"]])
+            files = [_audio_file(cell) for cell in model_input["audio"]]
+            predictions = self._predictor.predict(files, speakers=speakers)
         except RaysearchError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
         rows = [[each.prediction, *(each.probabilities or {}).values()] for each in predictions]
