@@ -17,9 +17,11 @@ from torch import Tensor, nn
 from benchmarks.harness import print_row
 from benchmarks.plain_loop import plain_epochs
 from raysearch.features.frames import Frames
-from raysearch.networks.encoder import SupervisedNetwork
+from raysearch.networks.encoder import Encoder, SupervisedNetwork
 from raysearch.networks.residual import resnest
 from raysearch.networks.transformer import Transformer
+from raysearch.networks.tuned_encoder import TunedEncoder
+from raysearch.networks.whisper import Whisper, WhisperShape
 from raysearch.training.scoring import Scorer
 from raysearch.training.trainer import Regimen, Trainer
 
@@ -29,16 +31,22 @@ FOREVER = 10**9
 
 
 class Size(NamedTuple):
-    """A Transformer, or with no layers ResNeSt-50."""
+    """A Transformer, with no layers ResNeSt-50, or a Whisper that is fine-tuned."""
 
     frames: int
     layers: int = 0
     heads: int = 0
     ffn_width: int = 0
+    whisper: WhisperShape | None = None
+
+    @property
+    def bands(self) -> int:
+        return self.whisper.num_mel_bins if self.whisper else WIDTH
 
 
 PAPER_TRANSFORMERS = [Size(32, 6, 6, 66), Size(94, 2, 3, 258), Size(157, 2, 12, 258), Size(32, 6, 6, 1023)]
 PAPER_RESNEST = [Size(94)]
+WHISPER_BASE = [Size(250, whisper=WhisperShape(80, 512, 6, 8, 2048, 1500))]
 
 
 class PlainTransformer(nn.Module):
@@ -54,13 +62,37 @@ class PlainTransformer(nn.Module):
         return self.head(self.encoder(self.project(frames) + self.positions).flatten(1))
 
 
+class PlainWhisper(nn.Module):
+    def __init__(self, shape: WhisperShape) -> None:
+        super().__init__()
+        self.body, self.head = Whisper(shape), nn.Linear(shape.d_model, CLASSES)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        *_, last = self.body.states(frames)
+        return self.head(last.mean(1))
+
+
+def encoder_of(size: Size) -> Encoder:
+    frames, layers, heads, ffn_width, whisper = size
+    if whisper:
+        return TunedEncoder(Whisper(whisper), whisper.encoder_layers, whisper.encoder_layers, 0, "attentive_statistics")
+    if layers:
+        return Transformer(
+            WIDTH, frames, layers=layers, heads=heads, width=WIDTH, ffn_width=ffn_width, pooling="flatten"
+        )
+    return resnest(50, 64, radix=2, cardinality=1)
+
+
 def random_clips(clips: int, size: Size) -> tuple[Tensor, Tensor]:
-    return torch.randn(clips, size.frames, WIDTH), torch.randint(CLASSES, (clips,))
+    return torch.randn(clips, size.frames, size.bands), torch.randint(CLASSES, (clips,))
 
 
 def plain(size: Size, device: str) -> Iterator[object]:
     (train_x, train_y), (dev_x, dev_y) = random_clips(TRAIN_CLIPS, size), random_clips(DEV_CLIPS, size)
-    if size.layers:
+    model: nn.Module
+    if size.whisper:
+        model = PlainWhisper(size.whisper)
+    elif size.layers:
         model = PlainTransformer(size)
     else:
         import timm
@@ -74,13 +106,7 @@ def plain(size: Size, device: str) -> Iterator[object]:
 
 def ours(size: Size, device: str) -> Iterator[object]:
     (train_x, train_y), (dev_x, _) = random_clips(TRAIN_CLIPS, size), random_clips(DEV_CLIPS, size)
-    frames, layers, heads, ffn_width = size
-    encoder = (
-        Transformer(WIDTH, frames, layers=layers, heads=heads, width=WIDTH, ffn_width=ffn_width, pooling="flatten")
-        if layers
-        else resnest(50, 64, radix=2, cardinality=1)
-    )
-    network = SupervisedNetwork(encoder, WIDTH, CLASSES, frames, "none")
+    network = SupervisedNetwork(encoder_of(size), size.bands, CLASSES, size.frames, "none")
     train, targets = Frames.of(list(train_x.numpy())), train_y.double().numpy()
     trainer = Trainer(network, train, targets, CLASSES, Regimen(LEARNING_RATE), device)
     scorer = Scorer(network, Frames.of(list(dev_x.numpy())), capture=True)
@@ -143,6 +169,7 @@ def main() -> None:
     best = max([alone] + [rate(plain, PAPER_TRANSFORMERS, trials) for trials in options.plain_trials])
     report(f"{options.device}: Transformers against plain trials at their best packing", best, packed, 2)
     report(f"{options.device}: ResNeSt-50", rate(plain, PAPER_RESNEST), rate(ours, PAPER_RESNEST), 2)
+    report(f"{options.device}: fine-tuning Whisper-base", rate(plain, WHISPER_BASE), rate(ours, WHISPER_BASE), 2)
 
 
 if __name__ == "__main__":

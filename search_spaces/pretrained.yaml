@@ -13,6 +13,6 @@ back_end:
   # An RBF machine did no better on vectors this wide, and would store every training clip's.
   kind: [ridge, linear_svm]
 try_first:
-  - back_end: {kind: ridge}
   - model: {first: 0.25}
-  - model: {pooling: mean}
+  - model: {first: 0.0}
+  - model: {first: 0.25, pooling: mean}

@@ -32,8 +32,8 @@ class Costs:
 
     def guess_s(self, outer: OuterFold, study: Study) -> float:
         """It depends on no timing, so an order by it is the same in every run."""
-        family = study.space.family
-        seconds = family.relative_cost * outer.train_audio_s / 1000 * (1 + study.space.copies) ** family.cost_power
+        space, family = study.space, study.space.family
+        seconds = space.relative_cost * outer.train_audio_s / 1000 * (1 + space.copies) ** family.cost_power
         return seconds / _GPU_SPEED_UP if self.has_gpus and family.prune_after else seconds
 
     def refit_s(self, outer: OuterFold, name: str, held_out: HeldOut) -> float:

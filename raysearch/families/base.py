@@ -36,6 +36,8 @@ class Situation:
     audio_seconds: float
     budget_s: float | None = None
     augment: bool = True
+    is_named: bool = True
+    """Whether the user asked for the space, rather than for every family."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,14 @@ class Labelled:
 
     @property
     def clean(self) -> "Labelled":
-        rows = np.arange(len(self.targets) // len(self.shares))
-        return Labelled({key: frames.take(rows) for key, frames in self.features.items()}, self.targets[rows])
+        return self.with_copies(0)
+
+    def with_copies(self, most: int) -> "Labelled":
+        """The first copies alone, which then count for all."""
+        copies = min(most, len(self.shares) - 1)
+        rows = np.arange(len(self.targets) // len(self.shares) * (1 + copies))
+        shares = (self.shares[0], *[(1 - self.shares[0]) / copies] * copies) if copies else (1.0,)
+        return Labelled({key: frames.take(rows) for key, frames in self.features.items()}, self.targets[rows], shares)
 
 
 @dataclass(frozen=True)
@@ -196,6 +204,10 @@ class Family(ABC, Generic[Config]):
 
     @abstractmethod
     def restore(self, config: Config, task: Task, state: ModelState, device: str = "cpu") -> Model: ...
+
+    def cost_of(self, config: Config) -> float:
+        """`relative_cost`, for a family in which it depends on what a space has fixed."""
+        return self.relative_cost
 
     def resources(self, config: Config, hardware: Hardware) -> Resources:
         return Resources()

@@ -18,6 +18,7 @@ BUILT_IN = (
     "resnest",
     "autoencoder",
     "attention_autoencoder",
+    "finetune",
 )
 
 

@@ -14,6 +14,11 @@ class ResNeStModel(ResidualModel):
     radix: int = Field(default=2, ge=1, le=8)
     cardinality: Literal[1, 2, 4, 8] = 1
 
+    @property
+    def published(self) -> str | None:
+        recipes = {14: "gluon_in1k", 26: "gluon_in1k", 50: "in1k"} if (self.radix, self.cardinality) == (2, 1) else {}
+        return f"timm/resnest{self.depth}d.{recipes[self.depth]}" if self.depth in recipes else None
+
     @model_validator(mode="after")
     def _groups_divide_the_width(self) -> Self:
         if self.width % (self.radix * self.cardinality):

@@ -1,10 +1,9 @@
 """How the supervised networks fit, stop, resume and predict. A family adds only its encoder."""
 
-from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,8 +58,9 @@ class SupervisedFamily(Family[Config]):
     copies = 8
     cost_power = 0.0  # An epoch takes each clip once, as itself or as one of its copies.
 
-    @abstractmethod
-    def encoder(self, config: Config) -> Encoder: ...
+    def encoder(self, config: Config) -> Encoder:
+        """Unless the family builds its whole `network`."""
+        raise NotImplementedError
 
     def network(self, config: Config, task: Task) -> SupervisedNetwork:
         features = config.features
@@ -73,6 +73,14 @@ class SupervisedFamily(Family[Config]):
             config.model.head_dropout,
         )
 
+    def initialise(
+        self, network: SupervisedNetwork, config: Config, train: Labelled, dev: Labelled | None, context: Context
+    ) -> dict[str, Any]:
+        """Gives a new network the weights to start from. Returns whatever it chose on dev."""
+        if context.warm_start is not None:
+            _transfer(context.warm_start, network, context.task)
+        return {}
+
     def front_ends(self, config: Config) -> tuple[FrontEnd, ...]:
         return (config.features.front_end,)
 
@@ -80,14 +88,13 @@ class SupervisedFamily(Family[Config]):
         return Resources(gpus=self.gpu_share if hardware.gpus else 0)
 
     def restore(self, config: Config, task: Task, state: ModelState, device: str = "cpu") -> Model:
-        return self._model(config, task, to_tensors(state.arrays), device)
+        return self.model(config, task, to_tensors(state.arrays), device)
 
     def fit(self, config: Config, train: Labelled, dev: Labelled | None, context: Context) -> Iterator[Step]:
         task, training, front_end = context.task, config.training, config.features.front_end
         seed_torch(context.seed, 0, context.device)
         network = self.network(config, task)
-        if context.warm_start is not None:
-            _transfer(context.warm_start, network, task)
+        chosen = self.initialise(network, config, train, dev, context)
         classes = None if task.is_regression else task.outputs
         known = train.features[front_end], train.targets, classes
         trainer = Trainer(network, *known, training.regimen, context.device, context.seed, train.shares)
@@ -99,9 +106,11 @@ class SupervisedFamily(Family[Config]):
 
         finished = False
         while not finished:
-            trainer.train_epoch(context.deadline, scorer.windows if scorer else 0)
+            # A network that starts fitted is scored as epoch 0, so that training cannot leave it worse.
+            if best is not None or not network.encoder.starts_fitted:
+                trainer.train_epoch(context.deadline, scorer.windows if scorer else 0)
             outputs = scorer() if scorer else None
-            curves = {"train_loss": trainer.stepper.mean_loss()}
+            curves = {"train_loss": trainer.stepper.mean_loss()} if trainer.epochs else {}
             score, quality = None, float(trainer.epochs)  # without dev clips, the latest epoch is the best
             if dev is not None and outputs is not None:
                 if not np.isfinite(outputs).all():
@@ -116,26 +125,30 @@ class SupervisedFamily(Family[Config]):
             finished = trainer.out_of_time or trainer.epochs >= min(last_epoch, best.epoch + training.patience)
             if not finished and context.checkpoint is not None and context.checkpoint.due():
                 context.checkpoint.save(_progress(trainer, best, by_epoch))
-            snapshot = partial(self._model, config, task, best.weights, context.device)
+            snapshot = partial(self.model, config, task, best.weights, context.device)
             if finished and dev is None and task.is_regression:
                 best.weights["target_mean"] += _mean_residual(snapshot(), train.clean)
             yield Step(
                 trainer.epochs,
                 best.score,
                 snapshot,
-                {"epochs": best.epoch},
+                chosen | {"epochs": best.epoch},
                 curves,
                 choices=tuple(by_epoch),
                 is_cut=trainer.out_of_time,
             )
 
-    def _model(self, config: Config, task: Task, weights: Mapping[str, Tensor], device: str) -> Model:
-        network = self.network(config, task)
-        try:
-            network.load_state_dict(weights)
-        except RuntimeError as error:
-            raise RaysearchError(f"The model's weights do not fit its settings. {error}") from error
+    def model(self, config: Config, task: Task, weights: Mapping[str, Tensor], device: str) -> Model:
+        network = load_weights(self.network(config, task), weights)
         return NetworkModel(network.to(device), config.features.front_end, task)
+
+
+def load_weights(network: SupervisedNetwork, weights: Mapping[str, Tensor]) -> SupervisedNetwork:
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError as error:
+        raise RaysearchError(f"The model's weights do not fit its settings. {error}") from error
+    return network
 
 
 def _mean_residual(model: Model, train: Labelled) -> float:

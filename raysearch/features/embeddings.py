@@ -1,91 +1,61 @@
-"""The front end of a frozen pretrained encoder: the mean and deviation over time of each of its layers."""
+"""The front ends of a pretrained encoder: its pooled layers while it is frozen, and its input while it learns."""
 
-import filecmp
-import os
-import shutil
-import tempfile
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from itertools import chain
-from pathlib import Path
-from typing import ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from raysearch.features import weights
-from raysearch.features.front_end import FrontEnd, Signals
+from raysearch.features.encoder_front_end import EncoderFrontEnd
+from raysearch.features.front_end import Signals
 
 
 @dataclass(frozen=True)
-class Embeddings(FrontEnd):
-    """[layers + 1, 2 * width]: a row for the encoder's input and one for each layer."""
+class Embeddings(EncoderFrontEnd):
+    """[layers + 1, 2 * width]: the mean and deviation over time of the encoder's input and of each layer."""
 
     wants_gpu: ClassVar[bool] = True
 
-    encoder: str
-    """A hub name or a folder. Once pinned, as `weights.pin` spells it, `key` needs neither to be at hand."""
-    packed: Path | None = field(default=None, compare=False)
-
     @property
     def key(self) -> str:
-        """It follows the weights, wherever they lie."""
-        version = weights.split_version(self.encoder)[1] or weights.split_version(weights.pin(self.encoder))[1]
-        return f"embeddings-{self.revision}-{version}"
+        return f"embeddings-{self.revision}-{self.version}"
 
     @property
     def gflop_a_second(self) -> float:
         """Fifty frames, with two operations for each of a layer's 12 × width² weights; and the convolutions."""
-        settings = weights.read_settings(self._folder())
+        settings = weights.read_settings(self.folder())
         if settings["model_type"] == "whisper":
             return 1.2e-6 * (settings["encoder_layers"] + 0.3) * settings["d_model"] ** 2
-        return 1.2e-6 * settings["num_hidden_layers"] * settings["hidden_size"] ** 2 + 5
+        layers = 1.2e-6 * settings["num_hidden_layers"] * settings["hidden_size"] ** 2
+        # An AST reads 1,200 patches however short the clip is. Four seconds are assumed.
+        return 7.5 * layers if settings["model_type"] == weights.AST else layers + 5
 
     def extract(self, signals: Signals) -> list[NDArray[np.float32]]:
         from raysearch.features.encoders import cached_encoder
 
-        encoder = cached_encoder(self._folder(), self.key, signals.device)
+        encoder = cached_encoder(self.folder(), self.key, signals.device)
         return [encoder.pool(waveform) for waveform in signals.waveforms]
 
-    def pack(self, folder: Path) -> None:
-        """Hard-links the encoder where it can, since a sweep's bundles would each hold hundreds of megabytes."""
-        target = folder / self.key
-        if target.is_dir():
-            return
-        exported = self.packed or self._exported()
-        target.mkdir(parents=True)
-        for file in exported.iterdir():
-            # The cache may be on another file system than the bundles, which can still share one copy.
-            beside = (bundle / self.key / file.name for bundle in folder.parent.iterdir())
-            for source in chain([file], beside):
-                with suppress(OSError):
-                    if filecmp.cmp(source, file):
-                        os.link(source, target / file.name)
-                        break
-            else:
-                shutil.copy2(file, target / file.name)
 
-    def unpacked(self, folder: Path) -> Self:
-        packed = folder.resolve() / self.key
-        return replace(self, packed=packed) if packed.is_dir() else self
+@dataclass(frozen=True)
+class WhisperInput(EncoderFrontEnd):
+    """[frames, bands]"""
 
-    def _folder(self) -> Path:
-        # A running sweep deletes its leader's bundle when it has a better one.
-        return self.packed if self.packed and self.packed.is_dir() else weights.locate(self.encoder)
+    @property
+    def key(self) -> str:
+        return f"whisperinput-{self.revision}-{self.version}"
 
-    def _exported(self) -> Path:
-        """The encoder alone, written once beside the hub's cache."""
-        weights.require_extra()
-        from huggingface_hub import cached_assets_path
+    @property
+    def step(self) -> float:
+        return 2**-12
 
-        from raysearch.features.encoders import export
+    def extract(self, signals: Signals) -> list[NDArray[np.float32]]:
+        import torch
 
-        store = cached_assets_path("raysearch") / self.key
-        if not store.is_dir():
-            with tempfile.TemporaryDirectory(dir=store.parent) as scratch:
-                draft = Path(scratch) / self.key
-                draft.mkdir()
-                export(self._folder(), draft)
-                with suppress(OSError):  # Another process was first.
-                    draft.rename(store)
-        return store
+        from raysearch.features.encoders import SHORTEST_SAMPLES
+        from raysearch.features.whisper import log_mel, whisper_shape
+
+        bands = whisper_shape(self.folder()).num_mel_bins
+        padded = (np.pad(waveform, (0, max(0, SHORTEST_SAMPLES - len(waveform)))) for waveform in signals.waveforms)
+        return [(log_mel(torch.from_numpy(clip), bands) / self.step).round().mul(self.step).numpy() for clip in padded]

@@ -1,8 +1,10 @@
-"""Runs a frozen Whisper or wav2vec 2.0 encoder on a clip's true length and pools each of its layers."""
+"""Runs a frozen encoder on a clip and pools each of its layers."""
 
 import math
 import shutil
-from collections.abc import Iterator
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -10,31 +12,30 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from safetensors import SafetensorError
 
 from raysearch.audio.waveform import SAMPLE_RATE, Waveform
 from raysearch.devices import has_fast_bf16
 from raysearch.errors import RaysearchError
-from raysearch.features.weights import SETTINGS_FILES, read_settings, require_extra
+from raysearch.features import whisper
+from raysearch.features.weights import AST, SETTINGS_FILES, check_whole, read_settings, require_extra
 
 WINDOW_S = 20
-_SHORTEST_SAMPLES = SAMPLE_RATE // 10
-_WHISPER_FFT, _WHISPER_HOP = 400, 160
+SHORTEST_SAMPLES = SAMPLE_RATE // 10
 
 
 def load_network(folder: Path) -> Any:
     """The encoder alone, in float32."""
+    if read_settings(folder).get("model_type") == "whisper":
+        return whisper.load_whisper(folder).requires_grad_(False)
     require_extra()
     import transformers
-    from safetensors import SafetensorError
-    from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
-    transformers.logging.set_verbosity_error()  # It would list every weight of the decoder as unused.
+    transformers.logging.set_verbosity_error()  # It would list every weight of the head as unused.
     transformers.logging.disable_progress_bar()
-    is_whisper = read_settings(folder).get("model_type") == "whisper"
     try:
-        network, loading = (WhisperEncoder if is_whisper else transformers.AutoModel).from_pretrained(
+        network, loading = transformers.AutoModel.from_pretrained(
             folder,
-            key_mapping={r"^(model\.)?encoder\.": ""} if is_whisper else None,
             dtype=torch.float32,
             use_safetensors=True,
             trust_remote_code=False,
@@ -44,8 +45,7 @@ def load_network(folder: Path) -> Any:
     except (OSError, RuntimeError, ValueError, SafetensorError) as error:
         raise RaysearchError(f"The encoder in {folder} cannot be loaded: {error}") from error
     # That one serves masking in pretraining alone, and fine-tuned models lack it.
-    if missing := sorted(set(loading["missing_keys"]) - {"masked_spec_embed"}):
-        raise RaysearchError(f"The encoder in {folder} lacks {len(missing)} weights, such as {missing[0]}.")
+    check_whole(folder, set(loading["missing_keys"]) - {"masked_spec_embed"})
     return network.eval().requires_grad_(False)
 
 
@@ -63,31 +63,12 @@ def export(source: Path, target: Path) -> None:
             shutil.copyfile(source / name, target / name)
 
 
-class PretrainedEncoder:
-    def __init__(self, folder: Path, device: str) -> None:
-        self.network = load_network(folder).to(device)
-        self.device = torch.device(device)
-        self.is_whisper = self.network.config.model_type == "whisper"
-        self.window = WINDOW_S * SAMPLE_RATE
-        self.in_bfloat16 = has_fast_bf16(device)
-        if self.is_whisper:
-            from transformers.audio_utils import mel_filter_bank
+class FrozenEncoder(ABC):
+    window = WINDOW_S * SAMPLE_RATE
 
-            bands = self.network.config.num_mel_bins
-            bank = mel_filter_bank(_WHISPER_FFT // 2 + 1, bands, 0, SAMPLE_RATE / 2, SAMPLE_RATE, "slaney", "slaney")
-            self.filters = torch.tensor(bank.T, dtype=torch.float32, device=device)
-            self.window = min(self.window, 2 * _WHISPER_HOP * self.network.config.max_source_positions)
-        else:
-            has_settings = (folder / "preprocessor_config.json").is_file()
-            preprocessing = read_settings(folder, "preprocessor_config.json") if has_settings else {}
-            self.normalises = preprocessing.get("do_normalize", True)
-        if self.in_bfloat16 and device == "cpu":
-            self.network.set_attn_implementation("eager")  # Twice as fast there as the fused kernel, on short clips.
-        if self.in_bfloat16:
-            # Cast once, not at each call. The residual stream and the norms stay in float32.
-            for module in self.network.modules():
-                if isinstance(module, torch.nn.Linear) and self.is_whisper:
-                    module.bfloat16()
+    def __init__(self, folder: Path, device: str) -> None:
+        self.network, self.device = load_network(folder).to(device), torch.device(device)
+        self.in_bfloat16 = has_fast_bf16(device)
 
     @torch.no_grad()
     def pool(self, waveform: Waveform) -> NDArray[np.float32]:
@@ -95,7 +76,7 @@ class PretrainedEncoder:
 
         Clips go one at a time: in a batch, rounding would depend on a clip's neighbours.
         """
-        waveform = np.pad(waveform, (0, max(0, _SHORTEST_SAMPLES - len(waveform))))
+        waveform = np.pad(waveform, (0, max(0, SHORTEST_SAMPLES - len(waveform))))
         frames, moments = [], []
         for window in np.array_split(waveform, math.ceil(len(waveform) / self.window)):
             layers = self.layers(torch.from_numpy(window).to(self.device))
@@ -109,34 +90,84 @@ class PretrainedEncoder:
 
     def layers(self, samples: torch.Tensor) -> torch.Tensor:
         """[layers + 1, frames, width] of one window [samples]."""
-        inputs = self._log_mel(samples) if self.is_whisper else samples
-        if not self.is_whisper and self.normalises:
-            inputs = (samples - samples.mean()) / (samples.var(correction=0) + 1e-7).sqrt()
+        inputs = self._inputs(samples)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bfloat16):
-            if self.is_whisper:
-                states = list(self._whisper_states(inputs[None]))
-            else:
-                states = self.network(inputs[None], output_hidden_states=True).hidden_states
-        return torch.cat([state.float() for state in states])
+            return torch.cat([state.float() for state in self._states(inputs[None])])
 
-    def _log_mel(self, samples: torch.Tensor) -> torch.Tensor:
-        taper = torch.hann_window(_WHISPER_FFT, device=self.device)
-        spectrum = torch.stft(samples, _WHISPER_FFT, _WHISPER_HOP, window=taper, return_complex=True)[:, :-1]
-        bels = (self.filters @ (spectrum.real**2 + spectrum.imag**2)).clamp(min=1e-10).log10()
-        return (torch.maximum(bels, bels.max() - 8) + 4) / 4
+    @abstractmethod
+    def _inputs(self, samples: torch.Tensor) -> torch.Tensor: ...
 
-    def _whisper_states(self, log_mel: torch.Tensor) -> Iterator[torch.Tensor]:
-        """The library's own forward pass insists on 30 s, which is ten times the work for a short clip."""
-        network, gelu = self.network, torch.nn.functional.gelu
-        state = gelu(network.conv2(gelu(network.conv1(log_mel)))).transpose(1, 2).contiguous()
-        state = state + network.embed_positions.weight[: state.shape[1]]
-        for layer in network.layers:
-            yield state
-            state = layer(state, None)
-        yield network.layer_norm(state)
+    @abstractmethod
+    def _states(self, inputs: torch.Tensor) -> Iterable[torch.Tensor]:
+        """Each is [1, frames, width]."""
+
+
+class _Whisper(FrozenEncoder):
+    def __init__(self, folder: Path, device: str) -> None:
+        super().__init__(folder, device)
+        self.window = min(self.window, 2 * whisper.HOP * self.network.shape.max_source_positions)
+        # Cast once, not at each call. The residual stream and the norms stay in float32.
+        for module in self.network.modules() if self.in_bfloat16 else ():
+            if isinstance(module, torch.nn.Linear):
+                module.bfloat16()
+
+    def _inputs(self, samples: torch.Tensor) -> torch.Tensor:
+        return whisper.log_mel(samples, self.network.shape.num_mel_bins)
+
+    def _states(self, inputs: torch.Tensor) -> Iterable[torch.Tensor]:
+        return self.network.states(inputs)
+
+
+class _Wav2Vec2(FrozenEncoder):
+    """And the others that read the waveform itself."""
+
+    def __init__(self, folder: Path, device: str) -> None:
+        super().__init__(folder, device)
+        has_settings = (folder / "preprocessor_config.json").is_file()
+        self.preprocessing = read_settings(folder, "preprocessor_config.json") if has_settings else {}
+        if self.in_bfloat16 and device == "cpu":
+            self.network.set_attn_implementation("eager")  # Twice as fast there as the fused kernel, on short clips.
+
+    def _inputs(self, samples: torch.Tensor) -> torch.Tensor:
+        if not self.preprocessing.get("do_normalize", True):
+            return samples
+        return (samples - samples.mean()) / (samples.var(correction=0) + 1e-7).sqrt()
+
+    def _states(self, inputs: torch.Tensor) -> Iterable[torch.Tensor]:
+        return self.network(inputs, output_hidden_states=True).hidden_states
+
+
+class _SpectrogramTransformer(_Wav2Vec2):
+    """It reads a window of one length, so a clip is padded to that, and only the clip's own patches are pooled."""
+
+    def __init__(self, folder: Path, device: str) -> None:
+        super().__init__(folder, device)
+        self.window = self.network.config.max_length * whisper.HOP
+
+    def _inputs(self, samples: torch.Tensor) -> torch.Tensor:
+        from torchaudio.compliance.kaldi import fbank
+
+        with warnings.catch_warnings(action="ignore"):
+            return fbank(samples[None], window_type="hanning", num_mel_bins=self.network.config.num_mel_bins)
+
+    def _states(self, inputs: torch.Tensor) -> Iterable[torch.Tensor]:
+        config, frames = self.network.config, inputs.shape[1]
+        padded = torch.nn.functional.pad(inputs, (0, 0, 0, config.max_length - frames))
+        if self.preprocessing.get("do_normalize", True):  # Without settings, by AudioSet's mean and deviation.
+            padded = (padded - self.preprocessing.get("mean", -4.2677393)) / (
+                2 * self.preprocessing.get("std", 4.5689974)
+            )
+        columns = (config.max_length - config.patch_size) // config.time_stride + 1
+        for state in super()._states(padded):  # Two summary tokens, then the patches, band after band.
+            yield state[:, 2:].unflatten(1, (-1, columns))[:, :, : math.ceil(frames / config.time_stride)].flatten(1, 2)
+
+
+def frozen_encoder(folder: Path, device: str) -> FrozenEncoder:
+    kinds = {"whisper": _Whisper, AST: _SpectrogramTransformer}
+    return kinds.get(read_settings(folder).get("model_type", ""), _Wav2Vec2)(folder, device)
 
 
 @lru_cache(maxsize=2)
-def cached_encoder(folder: Path, version: str, device: str) -> PretrainedEncoder:
+def cached_encoder(folder: Path, version: str, device: str) -> FrozenEncoder:
     """`version` tells apart what one folder held at different times."""
-    return PretrainedEncoder(folder, device)
+    return frozen_encoder(folder, device)

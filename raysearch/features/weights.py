@@ -7,6 +7,8 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,8 @@ from typing import Any
 from raysearch.errors import RaysearchError
 from raysearch.files import file_digest
 
-MODEL_TYPES = ("whisper", "wav2vec2", "hubert", "wavlm", "data2vec-audio")
+AST = "audio-spectrogram-transformer"
+MODEL_TYPES = ("whisper", "wav2vec2", "hubert", "wavlm", "data2vec-audio", AST)
 SETTINGS_FILES = ("config.json", "preprocessor_config.json")
 _SHARD_INDEX = "model.safetensors.index.json"
 _FILES = (*SETTINGS_FILES, "model.safetensors", _SHARD_INDEX, "model-*-of-*.safetensors")
@@ -66,32 +69,59 @@ def read_settings(folder: Path, name: str = "config.json") -> dict[str, Any]:
         raise RaysearchError(f"{folder / name} cannot be read: {error}") from error
 
 
+def weight_files(folder: Path) -> list[Path]:
+    index = read_settings(folder, _SHARD_INDEX) if (folder / _SHARD_INDEX).is_file() else {}
+    return [folder / name for name in sorted(set(index.get("weight_map", {}).values())) or ["model.safetensors"]]
+
+
+def check_whole(folder: Path, missing: Collection[str]) -> None:
+    if missing:
+        raise RaysearchError(f"The encoder in {folder} lacks {len(missing)} weights, such as {min(missing)}.")
+
+
 def _is_folder(name: str) -> bool:
     return name.startswith((".", "/", "~")) or Path(name).is_dir()
 
 
 def _is_complete(folder: Path) -> bool:
-    weights = ["model.safetensors"]
-    if (folder / _SHARD_INDEX).is_file():
-        weights = list(read_settings(folder, _SHARD_INDEX).get("weight_map", {}).values()) or weights
-    return all((folder / name).is_file() for name in ("config.json", *weights))
+    return all(file.is_file() for file in (folder / "config.json", *weight_files(folder)))
+
+
+def hub_file(name: str, file: str) -> Path:
+    """One file of a model on the hub. The network is used only if the local cache lacks it."""
+    require_extra()
+    import huggingface_hub as hub
+
+    if isinstance(cached := hub.try_to_load_from_cache(name, file), str):
+        return Path(cached)
+    with _downloading(name, None):
+        return Path(hub.hf_hub_download(name, file))
 
 
 def _from_hub(name: str, commit: str | None, download: bool) -> Path:
     import huggingface_hub as hub
 
-    try:
+    with suppress(ValueError):  # It is not a valid name, which the download will say.
         cached = hub.try_to_load_from_cache(name, "config.json", revision=commit)
         if isinstance(cached, str) and _is_complete(Path(cached).parent):
             return Path(cached).parent
-        if download:
-            # A download retries for minutes when there is no network; this asks once.
-            hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json", revision=commit), timeout=_HUB_TIMEOUT_S)
-            return Path(hub.snapshot_download(name, revision=commit, allow_patterns=list(_FILES)))
+    if not download:
+        raise RaysearchError(f"The encoder '{name}' has not been downloaded.")
+    with _downloading(name, commit):
+        return Path(hub.snapshot_download(name, revision=commit, allow_patterns=list(_FILES)))
+
+
+@contextmanager
+def _downloading(name: str, commit: str | None) -> Iterator[None]:
+    import huggingface_hub as hub
+
+    try:
+        # A download retries for minutes when there is no network; this asks once.
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json", revision=commit), timeout=_HUB_TIMEOUT_S)
+        yield
     except Exception as error:  # The client's HTTP library, and so its errors, differ between releases.
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise RaysearchError(f"The encoder '{name}' is not a folder and cannot be downloaded: {reason}") from error
-    raise RaysearchError(f"The encoder '{name}' has not been downloaded.")
 
 
 def _digest(folder: Path) -> str:

@@ -49,7 +49,8 @@ class Recipe:
 
     def inputs(self, features: Features) -> Features:
         """Those of its `front_ends`, by the names that the family knows."""
-        return {bare(front_end): features[front_end] for front_end in self.front_ends}
+        # The keys of `features` are kept, since they know where a bundle's encoder lies.
+        return {bare(front_end): frames for front_end, frames in features.items() if front_end in self.front_ends}
 
 
 @dataclass(frozen=True)

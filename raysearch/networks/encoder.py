@@ -21,6 +21,12 @@ class Encoder(nn.Module):
     """Whether padding affects the result, so that every batch must be padded to the whole window."""
     wide = False
     """Whether large matrix products dominate a step, so that bfloat16 pays on a CPU too."""
+    starts_fitted = False
+    """Whether the head is fitted before the first epoch."""
+
+    def pretrained_parameters(self) -> list[Tensor]:
+        """Those that start from what was learnt elsewhere, and may be given a rate of their own."""
+        return []
 
     def attention(self, frames: Tensor, lengths: Tensor) -> Tensor | None:
         """[queries, time] for a batch of one; each row sums to 1."""
@@ -46,6 +52,10 @@ class SupervisedNetwork(nn.Module):
         self.register_buffer("input_std", torch.ones(dimensions))
         self.register_buffer("target_mean", torch.zeros(1))
         self.register_buffer("target_std", torch.ones(1))
+
+    def pretrained_parameters(self) -> list[Tensor]:
+        """A head that was fitted to a pretrained encoder is as easily spoilt."""
+        return [*self.encoder.pretrained_parameters(), *self.head.parameters()] if self.encoder.starts_fitted else []
 
     def scale(self, frames: Tensor, lengths: Tensor) -> Tensor:
         """The encoder's input, from frames [batch, time, dimensions] with anything in their padding."""

@@ -38,6 +38,12 @@ class Residual(Encoder):
         self.body.to(memory_format=torch.channels_last)
         self.size = self.body.num_features
 
+    def take_image_weights(self, weights: dict[str, Tensor]) -> None:
+        """From the same network for colour images. A grey image is three equal colours, so their filters add up."""
+        own = self.body.state_dict()
+        first = next(iter(own))
+        self.body.load_state_dict({name: weights[name] for name in own} | {first: weights[first].sum(1, keepdim=True)})
+
     def forward(self, frames: Tensor, lengths: Tensor) -> Tensor:
         frames = functional.pad(frames, (0, 0, 0, max(0, _MIN_FRAMES - frames.shape[1])))
         # One channel counts as either layout, so only its strides can ask for channels-last.

@@ -125,6 +125,10 @@ class Space:
         space = replace(space, sections=json.loads(json.dumps(sections)), on_cpu={})
         return space if situation.augment else space.with_copies(0)
 
+    @cached_property
+    def relative_cost(self) -> float:
+        return self.family.cost_of(self.config(self._known_valid))
+
     @property
     def copies(self) -> int:
         return int(self._fixed.get("waveform.copies", 0))

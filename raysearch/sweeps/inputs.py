@@ -97,7 +97,9 @@ def read_inputs(request: SweepRequest, store: Store) -> Inputs:
 
 def read_spaces(named: Sequence[str], skipped: Sequence[str]) -> list[Space]:
     """The named spaces, or else every family's own, less the skipped ones."""
-    wanted = list(dict.fromkeys(named or BUILT_IN))
+    # Without `pretrained`, nothing may be downloaded.
+    default = [name for name in BUILT_IN if name != "finetune" or "pretrained" not in skipped]
+    wanted = list(dict.fromkeys(named or default))
     spaces = [read_space(name) for name in wanted if name not in skipped]
     names = [space.name for space in spaces]
     files = [file_name(name) for name in names]

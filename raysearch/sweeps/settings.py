@@ -106,7 +106,12 @@ def _take_up(settings: SweepSettings, wanted: Sequence[Space], inputs: Inputs, h
 
 def _situation(corpus: Corpus, hardware: Hardware, request: SweepRequest) -> Situation:
     return Situation(
-        hardware, len(corpus), sum(clip.seconds for clip in corpus.clips), request.budget_s, request.augment
+        hardware,
+        len(corpus),
+        sum(clip.seconds for clip in corpus.clips),
+        request.budget_s,
+        request.augment,
+        bool(request.spaces),
     )
 
 

@@ -35,9 +35,13 @@ _WARM_UP_SHARE = 0.05
 @dataclass(frozen=True)
 class Regimen:
     learning_rate: float = 1e-3
+    pretrained_rate: float = 1e-4
+    """For the network's `pretrained_parameters`, along the same schedule."""
     weight_decay: float = 0.0
     beta2: float = 0.999
     batch_size: int = 32
+    sorted_batches: int = 1
+    """So many batches at a time are sorted by length, to save padding."""
     max_epochs: int = 30
     schedule: Schedule = "constant"
     balance_classes: bool = False
@@ -116,7 +120,8 @@ class Trainer:
         self._network = network.to(device)
         self._regimen, self._device, self._seed, self._shares = regimen, device, seed, shares
         self._widths = padded_lengths(network, frames.lengths)
-        self._optimiser = adamw(network.parameters(), regimen.learning_rate, regimen.weight_decay, (0.9, regimen.beta2))
+        rates = regimen.learning_rate, regimen.weight_decay, (0.9, regimen.beta2)
+        self._optimiser = adamw(network.parameters(), *rates, apart=network.pretrained_parameters())
         source, encoded = DeviceClips(frames, device), self.objective.encode(targets).to(device)
         loss = partial(_loss, network, source, encoded, regimen.augmentation, self.objective)
         bf16 = regimen.allow_bf16 and prefers_bf16(device, network.encoder.wide)
@@ -129,16 +134,18 @@ class Trainer:
         """Takes at least one step, and breaks off while there is still time to score that many windows."""
         self.epochs += 1
         seed_torch(self._seed, self.epochs, self._device)
-        rng = np.random.default_rng([self._seed, self.epochs])
+        regimen, rng = self._regimen, np.random.default_rng([self._seed, self.epochs])
         clips = len(self._widths) // len(self._shares)
-        shuffled = shuffled_batches(self._widths[:clips], self._regimen.batch_size, rng)
-        copies = rng.choice(len(self._shares), clips, p=self._shares)
-        batches = upload([batch + clips * copies[batch] for batch in shuffled], self._widths, self._device)
+        rows = np.arange(clips) + clips * rng.spawn(1)[0].choice(len(self._shares), clips, p=self._shares)
+        shuffled = shuffled_batches(self._widths[rows], regimen.batch_size, rng, regimen.sorted_batches)
+        batches = upload([rows[batch] for batch in shuffled], self._widths, self._device)
+        factors = 1, regimen.pretrained_rate / regimen.learning_rate
         self._network.train()
         for number, batch in enumerate(batches, 1):
             began = time.time()
-            rate = self._regimen.learning_rate_at(self.epochs - 1 + (number - 0.5) / len(batches))
-            self._optimiser.param_groups[0]["lr"].fill_(rate)
+            rate = regimen.learning_rate_at(self.epochs - 1 + (number - 0.5) / len(batches))
+            for group, factor in zip(self._optimiser.param_groups, factors, strict=False):
+                group["lr"].fill_(rate * factor)
             self.stepper.step(*batch)
             now = time.time()
             self._seconds_per_clip = min(self._seconds_per_clip, (now - began) / len(batch.clips))

@@ -41,12 +41,19 @@ def wav2vec2(kind="Wav2Vec2"):
     return getattr(transformers, f"{kind}ForCTC")(config).eval()
 
 
+def spectrogram_transformer():
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+    return transformers.ASTForAudioClassification(transformers.ASTConfig(max_length=100, **sizes)).eval()
+
+
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     root = tmp_path_factory.mktemp("encoders")
     whisper().save_pretrained(root / "whisper")
     for kind in ("Wav2Vec2", "Hubert", "WavLM", "Data2VecAudio"):
         wav2vec2(kind).save_pretrained(root / kind)
+    spectrogram_transformer().save_pretrained(root / "ast")
     return root
 
 
@@ -83,18 +90,19 @@ def test_embeddings_are_those_of_the_librarys_own_forward_pass(saved, monkeypatc
 
     log_mel = transformers.WhisperFeatureExtractor(chunk_length=1)(clip, **options).input_features
     states = whisper().model.encoder(log_mel, output_hidden_states=True).hidden_states
-    np.testing.assert_allclose(
-        encoders.PretrainedEncoder(saved / "whisper", "cpu").pool(clip), pooled(states), atol=1e-3
-    )
+    np.testing.assert_allclose(encoders.frozen_encoder(saved / "whisper", "cpu").pool(clip), pooled(states), atol=1e-3)
 
     samples = transformers.Wav2Vec2FeatureExtractor()(clip, **options).input_values
     states = wav2vec2()(samples, output_hidden_states=True).hidden_states
-    np.testing.assert_allclose(
-        encoders.PretrainedEncoder(saved / "Wav2Vec2", "cpu").pool(clip), pooled(states), atol=1e-3
-    )
+    np.testing.assert_allclose(encoders.frozen_encoder(saved / "Wav2Vec2", "cpu").pool(clip), pooled(states), atol=1e-3)
+
+    bank = transformers.ASTFeatureExtractor(max_length=100)(clip, **options).input_values
+    states = spectrogram_transformer()(bank, output_hidden_states=True).hidden_states
+    patches = [state[:, 2:] for state in states]
+    np.testing.assert_allclose(encoders.frozen_encoder(saved / "ast", "cpu").pool(clip), pooled(patches), atol=1e-3)
 
 
-@pytest.mark.parametrize("kind", ["whisper", "Wav2Vec2", "Hubert", "WavLM", "Data2VecAudio"])
+@pytest.mark.parametrize("kind", ["whisper", "Wav2Vec2", "Hubert", "WavLM", "Data2VecAudio", "ast"])
 def test_a_clip_of_any_length_is_embedded_as_if_alone(saved, kind):
     front_end = Embeddings(str(saved / kind))
     clips = [noise(220), np.zeros(8_000, np.float32), noise(40_000)]
@@ -106,7 +114,7 @@ def test_a_clip_of_any_length_is_embedded_as_if_alone(saved, kind):
 
 def test_a_long_clip_is_pooled_over_all_its_windows(saved):
     halves = [noise(16_000), 0.01 * noise(16_000, 1)]
-    encoder = encoders.PretrainedEncoder(saved / "whisper", "cpu")
+    encoder = encoders.frozen_encoder(saved / "whisper", "cpu")
     frames = torch.cat([encoder.layers(torch.from_numpy(half)) for half in halves], dim=1)
     np.testing.assert_allclose(encoder.pool(np.concatenate(halves)), pooled(frames[:, None]), atol=1e-4)
 
@@ -121,7 +129,7 @@ def test_a_folders_key_follows_its_content_and_not_its_place(saved, tmp_path):
         embed(pinned, noise(2_000))
 
 
-@pytest.mark.parametrize("kind", ["whisper", "Wav2Vec2"])
+@pytest.mark.parametrize("kind", ["whisper", "Wav2Vec2", "ast"])
 def test_bundles_share_one_copy_of_the_encoder_and_need_no_source(saved, tmp_path, kind):
     source = shutil.copytree(saved / kind, tmp_path / "source")
     front_end = Embeddings(weights.pin(str(source)))

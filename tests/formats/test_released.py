@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import raysearch
-from raysearch.families.registry import BUILT_IN
 from raysearch.search.journal import read_trials
 from tests.formats.make_example import SWEEP
 
@@ -34,7 +33,7 @@ def holds(found, stored):
 
 def test_best_and_the_report_give_what_was_stored(example):
     best = raysearch.best("old", workdir="runs")
-    assert set(best["spaces"]) == set(BUILT_IN)
+    assert set(best["spaces"]) == set(json.loads((example / "best.json").read_text())["spaces"])
     assert holds(best, json.loads((example / "best.json").read_text()))
     page = raysearch.report("old", workdir="runs").read_text()
     assert all(row["name"] in page for row in [*best["spaces"].values(), *best["fusion"]])
@@ -61,7 +60,7 @@ def test_the_sweep_is_extended_and_keeps_its_trials(example, command):
     assert all(trial in after for trial in before)
     assert sorted(trial.name for trial in after if trial not in before) == ["functionals#1", "transformer#1"]
     best = raysearch.best("old", workdir="runs")
-    assert set(best["spaces"]) == set(BUILT_IN)
+    assert set(best["spaces"]) == set(json.loads((example / "best.json").read_text())["spaces"])
     assert {row["held_out"] for row in best["spaces"].values()} == {"folds"}
     assert len(raysearch.load("old", workdir="runs").predict(example / "corpus/manifest.csv")) == 48
 

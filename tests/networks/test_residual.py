@@ -1,8 +1,12 @@
 import pytest
 import timm
 import torch
+from safetensors.torch import save_file
 from timm.layers import SplitAttn
 
+from raysearch.corpus.task import Task
+from raysearch.families.base import Context
+from raysearch.models.composite import Recipe
 from raysearch.networks.residual import resnest, resnet
 from raysearch.networks.split_attention import SplitAttention
 
@@ -18,6 +22,28 @@ def test_paper_size_networks_compute_what_timms_do(name, build):
     with torch.no_grad():
         expected = plain(frames.mT[:, None].contiguous())
         assert (ours(frames, torch.tensor([32, 32])) - expected).norm() < 1e-4 * expected.norm()
+
+
+@pytest.mark.parametrize(
+    ("family", "depth", "name"), [("resnet", 18, "resnet18.a1_in1k"), ("resnest", 14, "resnest14d.gluon_in1k")]
+)
+def test_a_pretrained_network_starts_as_timms_on_a_grey_image(family, depth, name, tmp_path, monkeypatch):
+    assert name in timm.list_pretrained()
+    coloured = timm.create_model(name.partition(".")[0], zero_init_last=False).eval()
+    save_file(coloured.state_dict(), tmp_path / "weights")
+    monkeypatch.setattr(
+        "raysearch.families.resnet.hub_file", lambda hub_name, _: {f"timm/{name}": tmp_path / "weights"}[hub_name]
+    )
+    recipe = Recipe({"family": family, "model": {"depth": depth, "width": 64, "pretrained": True}})
+    context = Context(Task("regression"), score=None)
+    network = recipe.family.network(recipe.config, context.task).eval()
+    recipe.family.initialise(network, recipe.config, None, None, context)
+    frames = torch.randn(2, 32, 36)
+    with torch.no_grad():
+        expected = coloured.forward_head(coloured.forward_features(frames.mT[:, None].repeat(1, 3, 1, 1)), True)
+        assert (network.encoder(frames, None) - expected).norm() < 1e-4 * expected.norm()
+    with pytest.raises(ValueError, match="need width 64"):
+        Recipe({"family": family, "model": {"depth": depth, "pretrained": True}}).config  # noqa: B018
 
 
 @pytest.mark.parametrize(("radix", "cardinality"), [(1, 1), (2, 1), (4, 2)])

@@ -42,7 +42,9 @@ def results(running_ray, manifest, folder, grid):
 
     sizes = {"d_model": 24, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 8, "decoder_ffn_dim": 8}
     WhisperModel(WhisperConfig(**sizes)).save_pretrained(folder / "encoder")
-    spaces = write_spaces(folder, SPACES | {"pretrained": {"features": {"encoder": str(folder / "encoder")}}})
+    frozen = {"features": {"encoder": str(folder / "encoder")}}
+    tuned = frozen | {"waveform": {"copies": 1}, "training": {"max_epochs": 1}}
+    spaces = write_spaces(folder, SPACES | {"pretrained": frozen, "finetune": tuned})
     made = raysearch.sweep(manifest, spaces=spaces, trials=2, name="all", workdir=folder, robustness_grid=grid)
     shutil.rmtree(folder / "encoder")
     return made
@@ -115,6 +117,7 @@ def test_only_train_and_dev_clips_have_perturbed_copies(results, folder, manifes
         "functionals",
         "descriptors",
         "embeddings",
+        "whisperinput",
     }
     for shards in copies:
         assert set(pq.read_table(shards, columns=["digest"])["digest"].to_pylist()) == learnt
@@ -146,9 +149,9 @@ def test_the_tables_of_variants_are_filled(results):
 
 def test_mlflow_has_an_ended_run_for_every_trial_and_model(results, folder, mlflow_runs):
     runs = mlflow_runs(folder, "all")
-    assert len({run.info.run_name for run in runs}) == len(runs) == 11 + len(results.models) + 1
+    assert len({run.info.run_name for run in runs}) == len(runs) == 12 + len(results.models) + 1
     assert {run.info.status for run in runs} == {"FINISHED"}
-    assert sum("mlflow.parentRunId" in run.data.tags for run in runs) == 11
+    assert sum("mlflow.parentRunId" in run.data.tags for run in runs) == 12
 
 
 def test_the_best_configuration_is_a_space_of_its_own(results, folder):

@@ -12,6 +12,8 @@ from raysearch.networks.crnn import Crnn
 from raysearch.networks.encoder import SupervisedNetwork
 from raysearch.networks.residual import resnest
 from raysearch.networks.transformer import Transformer
+from raysearch.networks.tuned_encoder import TunedEncoder
+from raysearch.networks.whisper import Whisper, WhisperShape
 from raysearch.training.augment import Augmentation
 from raysearch.training.batches import GPU_BUCKETS
 from raysearch.training.optimiser import adamw
@@ -30,8 +32,16 @@ ENCODERS = {
     "transformer": lambda: Transformer(12, 40, layers=2, heads=12, width=36, ffn_width=66, dropout=0),
     "crnn": lambda: Crnn(12, cell="lstm", pooling="attention", **CRNN),
     "resnest": lambda: resnest(14, 8, 2, 1),
+    "finetune": lambda: tuned(lora_rank=0),
+    "finetune by LoRA": lambda: tuned(lora_rank=2),
 }
 TARGETS = np.arange(70, dtype=np.float64) % 2
+
+
+def tuned(lora_rank):
+    encoder = TunedEncoder(Whisper(WhisperShape(12, 16, 2, 2, 32, 20)), 2, 1, lora_rank, "attentive_statistics")
+    encoder.precision.fill_(1)
+    return encoder
 
 
 @pytest.fixture
@@ -47,7 +57,7 @@ def network(request):
 
 
 def trained(network, frames, epochs, **options):
-    regimen = Regimen(batch_size=16, schedule="cosine", max_epochs=epochs, **options)
+    regimen = Regimen(pretrained_rate=2e-3, batch_size=16, schedule="cosine", max_epochs=epochs, **options)
     trainer, losses = Trainer(copy.deepcopy(network), frames, TARGETS, 2, regimen, "cuda"), []
     for _ in range(epochs):
         trainer.train_epoch()

@@ -1,0 +1,77 @@
+"""Which pretrained encoder a space gets: the one that it names, or the best Whisper that the budget allows."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pydantic import Field
+
+from raysearch.errors import RaysearchError
+from raysearch.families.base import Section, Situation
+from raysearch.features import weights
+
+AUTO = "auto"
+# Best first, with the GFLOP that a second of audio takes: 50 frames, two operations a weight.
+LADDER = {
+    "openai/whisper-large-v3-turbo": 64.0,
+    "openai/whisper-small": 8.8,
+    "openai/whisper-base": 2.0,
+    "openai/whisper-tiny": 0.8,
+}
+LARGEST_ON_CPU = "openai/whisper-small"
+
+
+class EncoderSettings(Section):
+    encoder: str = Field(default=AUTO, min_length=1)
+    """A hub name, a folder, or `auto` for the best Whisper that the budget allows."""
+
+    @property
+    def settled(self) -> str:
+        """Only outside a sweep is `auto` still unsettled."""
+        return LARGEST_ON_CPU if self.encoder == AUTO else self.encoder
+
+
+def with_pinned_encoders(space: dict[str, Any], affordable: Callable[[], Sequence[str]]) -> dict[str, Any]:
+    """Pins every encoder to its present version, which a resumed sweep and its bundles then keep."""
+    weights.require_extra()
+    pinned: dict[str, str] = {}
+
+    def settle(encoder: Any) -> Any:
+        if isinstance(encoder, list):
+            return list(dict.fromkeys(settle(choice) for choice in encoder))
+        if not isinstance(encoder, str):
+            raise RaysearchError(f"features.encoder is a hub name, a folder or '{AUTO}', not {encoder!r}.")
+        if encoder not in pinned:
+            pinned[encoder] = _best_at_hand(affordable()) if encoder == AUTO else weights.pin(encoder)
+        return pinned[encoder]
+
+    def settled(sections: dict[str, Any]) -> dict[str, Any]:
+        features = sections.get("features", {})
+        return sections | {"features": features | {"encoder": settle(features.get("encoder", AUTO))}}
+
+    suited = settled(space)
+    if "try_first" in space:
+        suited["try_first"] = [
+            settled(point) if "encoder" in point.get("features", {}) else point for point in space["try_first"]
+        ]
+    return suited
+
+
+def pass_seconds(situation: Situation) -> dict[str, float]:
+    """On the clock, for all the workers to put the corpus through each encoder. The best comes first."""
+    from raysearch.devices import encoder_gflops
+
+    hardware, names = situation.hardware, list(LADDER)
+    gflops = encoder_gflops(hardware.cpus, hardware.gpus, is_timed=situation.budget_s is not None)
+    names = names if hardware.gpus else names[names.index(LARGEST_ON_CPU) :]
+    return {name: LADDER[name] * situation.audio_seconds / gflops for name in names}
+
+
+def _best_at_hand(names: Sequence[str]) -> str:
+    try:
+        return weights.pin(names[0])
+    except RaysearchError:
+        for smaller in names[1:]:
+            with suppress(RaysearchError):
+                return weights.pin(smaller, download=False)
+        raise

@@ -1,0 +1,130 @@
+"""Fine-tuning a Whisper of toy size and random weights."""
+
+import shutil
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import raysearch
+from raysearch.corpus.heard import Heard
+from raysearch.corpus.task import Task
+from raysearch.errors import RaysearchError
+from raysearch.evaluation.metrics import scorer
+from raysearch.families.base import Context, Hardware, Labelled, Situation
+from raysearch.features import encoders, weights
+from raysearch.features.front_end import extract
+from raysearch.models.bundle import write_bundle
+from raysearch.models.composite import Recipe, Single
+from raysearch.spaces.space_files import parse_space, read_space
+from raysearch.sweeps.inputs import read_spaces
+
+transformers = pytest.importorskip("transformers")
+
+CLASSES, VALUES = Task("classification", ("rising", "falling")), Task("regression")
+TARGETS = np.arange(96.0) % 2
+
+
+def chirp(label, seed):
+    """Both classes have the same spectrum on average, so the order of the frames must be learnt."""
+    random = np.random.default_rng(seed)
+    hertz = np.linspace(300, 3000, random.integers(3000, 8000)) * random.uniform(0.7, 1.4)
+    sound = np.sin(2 * np.pi * np.cumsum(hertz[:: -1 if label else 1]) / 16_000) * random.uniform(0.01, 0.5)
+    return (sound + random.normal(0, 0.02, len(sound))).astype(np.float32)
+
+
+CLIPS = [chirp(label, seed) for seed, label in enumerate(TARGETS)]
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    torch.manual_seed(0)
+    sizes = {"d_model": 16, "encoder_layers": 2, "encoder_attention_heads": 2, "encoder_ffn_dim": 32, "init_std": 0.1}
+    config = transformers.WhisperConfig(decoder_layers=0, vocab_size=8, pad_token_id=0, **sizes)
+    folder = tmp_path_factory.mktemp("whisper")
+    transformers.WhisperModel(config).save_pretrained(folder)
+    return weights.pin(str(folder))
+
+
+def steps(family, encoder, task=CLASSES, chosen=None, **sections):
+    recipe = Recipe({"family": family, "features": {"encoder": encoder}, **sections})
+    features = extract(recipe.front_ends, CLIPS)
+    train, dev = (
+        Labelled({key: frames.take(rows) for key, frames in features.items()}, 3 * task.is_regression + TARGETS[rows])
+        for rows in np.split(np.arange(len(CLIPS)), 2)
+    )
+    context = Context(task, scorer("rmse" if task.is_regression else "uar", task), chosen=chosen or {})
+    return recipe, recipe.family.fit(recipe.config, train, None if chosen else dev, context), dev
+
+
+@pytest.mark.parametrize("task", [CLASSES, VALUES])
+@pytest.mark.parametrize("lora_rank", [0, 2])
+def test_it_begins_as_the_frozen_probe(encoder, task, lora_rank, monkeypatch):
+    monkeypatch.setattr(encoders, "has_fast_bf16", lambda device: False)
+    outputs = []
+    for family, sections in {"pretrained": {}, "finetune": {"model": {"lora_rank": lora_rank}}}.items():
+        _, fit, dev = steps(family, encoder, task, **sections)
+        outputs.append(next(fit).snapshot().predict(dev.features))
+    np.testing.assert_allclose(*outputs, atol=0.05)
+
+
+@pytest.mark.parametrize("lora_rank", [0, 2])
+def test_training_lowers_the_loss_on_new_clips_and_a_refit_repeats_it(encoder, lora_rank):
+    sections = {"model": {"lora_rank": lora_rank}, "training": {"pretrained_rate": 2e-3, "learning_rate": 1e-2}}
+    _, fit, dev = steps("finetune", encoder, VALUES, **sections)
+    first, *_, last = fit
+    assert (first.progress, last.score > 0.8 * first.score) == (0, True)
+    _, refit, _ = steps("finetune", encoder, VALUES, chosen=last.chosen, **sections)
+    again, searched = (step.snapshot().predict(dev.features) for step in (deque(refit, 1)[0], last))
+    np.testing.assert_allclose(again - again.mean(), searched - searched.mean(), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("model", "stored"),
+    [({"unfrozen": 0.5}, "layers.1."), ({"depth": 0.5}, "layers.0."), ({"lora_rank": 2}, ".low_rank.")],
+)
+def test_a_bundle_adds_only_what_changed_to_the_encoder_and_needs_no_source(
+    encoder, model, stored, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("huggingface_hub.cached_assets_path", lambda name: tmp_path)
+    source = shutil.copytree(weights.locate(encoder), tmp_path / "source")
+    recipe, fit, dev = steps("finetune", weights.pin(str(source)), model=model, training={"max_epochs": 1})
+    fitted = deque(fit, 1)[0].snapshot()
+    of_encoder = [name for name in fitted.state().arrays if name.startswith("encoder.body.")]
+    assert of_encoder
+    assert all(stored in name for name in of_encoder)
+
+    expected = fitted.predict(dev.features)
+    write_bundle(tmp_path / "bundle", CLASSES, Single("tuned", recipe, fitted.state()), Heard.of([]))
+    shutil.rmtree(source)
+    predictor = raysearch.load(tmp_path / "bundle")
+    singly = [predictor.outputs([(clip, 16_000)])[1][0] for clip in CLIPS[48:54]]
+    np.testing.assert_allclose(singly, expected[:6], atol=1e-3)
+
+
+def test_a_default_sweep_takes_it_only_where_it_could_beat_the_probe(monkeypatch):
+    monkeypatch.setattr("raysearch.devices._core_gflops", lambda: 200)
+    monkeypatch.setattr(weights, "pin", lambda name: name)
+    monkeypatch.setattr(weights, "locate", lambda name: name)
+    monkeypatch.setattr(weights, "read_settings", lambda folder: {"model_type": "whisper"})
+    laptop = Situation(Hardware(2), clips=450, audio_seconds=1_100, budget_s=600, is_named=False)
+
+    def chosen(**changes):
+        return read_space("finetune").suited(replace(laptop, **changes)).sections["features"]["encoder"]
+
+    with pytest.raises(RaysearchError, match="--budget of about 25m"):
+        chosen()
+    assert chosen(budget_s=25 * 60) == "openai/whisper-base"
+    assert chosen(is_named=True) == "openai/whisper-tiny"
+    assert chosen(hardware=Hardware(8, 1), budget_s=3600) == "openai/whisper-large-v3-turbo"
+    assert "finetune" not in [space.name for space in read_spaces([], ["pretrained"])]
+
+
+def test_another_kind_of_encoder_is_refused(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "wav2vec2"}')
+    (tmp_path / "model.safetensors").touch()
+    space = parse_space("mine", {"family": "finetune", "features": {"encoder": str(tmp_path)}})
+    with pytest.raises(RaysearchError, match="Only a Whisper"):
+        space.suited(Situation(Hardware(2), 10, 10))
