@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 # The folder whose data/ holds the real corpora, for tests, benchmarks and the paper's tables.
 DATA ?= $(RAYSEARCH_TEST_DATA)
 
-.PHONY: install demo test test-cluster test-gpu lint bench bench-gpu paper lock
+.PHONY: install demo test test-cluster test-gpu lint bench bench-gpu suite paper lock
 
 install: $(INSTALLED)
 
@@ -32,6 +32,9 @@ lint: install
 bench: install
 	$(BIN)/python -m compileall -q raysearch
 	$(BIN)/python -m benchmarks --data "$(DATA)"
+
+suite: install
+	$(BIN)/python -m benchmarks.suite --data "$(DATA)"
 
 paper: install
 	$(BIN)/python -m benchmarks.paper --data "$(DATA)"

@@ -51,7 +51,8 @@ class Kind:
     scores_every_fold: bool = False
     fails: bool = False
     copies: int = 0
-    """Each takes as long to extract as the clips do."""
+    ladder: int = 0
+    """Each copy, and each entry of a ladder, takes as long to extract as the clips do."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,9 @@ class Simulation:
         studies = {}
         for name, kind in self.kinds.items():
             family = "tests.toy_family:" + ("EVERY_FOLD" if kind.scores_every_fold else "FAMILY")
-            space = parse_space(name, {"family": family, "model": QUALITY, "waveform": {"copies": kind.copies}})
+            ladder = [{"features": {"detail": detail}} for detail in range(-kind.ladder, 0)]
+            sections = {"model": QUALITY, "waveform": {"copies": kind.copies}, "ladder": ladder}
+            space = parse_space(name, {"family": family, **sections})
             studies[name] = Study(storage, "main", space, "accuracy", self.seed)
         self.outer = OuterFold("main", Contest(make_folds()), studies, train_audio_s=1000)
         self.extracted = dict.fromkeys(self.kinds, -1)
@@ -101,7 +104,7 @@ class Simulation:
                 self.begun.append((self.now, spend))
                 self.planner.begin(spend)
                 if isinstance(spend, NewTrial):
-                    spend.study.use_copies(spend.copies)
+                    spend.study.move_to(spend.rung)
                 proposal = spend.study.propose() if isinstance(spend, NewTrial) else None
                 space = spend.study.space.name if proposal else self.outer.records[spend.trial].space
                 fit_s = self.kinds[space].fit_s
@@ -115,7 +118,7 @@ class Simulation:
                 return self
 
     def _lacking_s(self, spaces):
-        seconds = sum(self.kinds[s].extraction_s * max(copies - self.extracted[s], 0) for s, copies in spaces.items())
+        seconds = sum(self.kinds[s].extraction_s * max(rung - self.extracted[s], 0) for s, rung in spaces.items())
         return seconds and seconds + self.restart_s
 
     def trials_of(self, space):

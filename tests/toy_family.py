@@ -17,6 +17,9 @@ from raysearch.features.front_end import FrontEnd
 
 @dataclass(frozen=True)
 class Loudness(FrontEnd):
+    detail: int = 0
+    """It changes nothing but the key."""
+
     def extract(self, signals):
         return [
             np.array([[w.std(), np.abs(np.diff(w)).mean() / (w.std() + 1e-9)]], np.float32) for w in signals.waveforms
@@ -34,7 +37,12 @@ class Behaviour(Section):
     """A folder in which each search fit leaves a file."""
 
 
+class Detail(Section):
+    detail: int = 0
+
+
 class Settings(Section):
+    features: Detail = Detail()
     model: Behaviour = Behaviour()
 
 
@@ -43,7 +51,7 @@ class LeastSquares(Model):
     weights: np.ndarray
 
     def embed(self, features):
-        return np.stack([clip[0] for clip in features[Loudness()]])
+        return np.stack([clip[0] for clip in next(of for key, of in features.items() if isinstance(key, Loudness))])
 
     def predict(self, features):
         return (self.embed(features) @ self.weights[:-1] + self.weights[-1]).astype(np.float32)
@@ -57,7 +65,7 @@ class Toy(Family[Settings]):
     prune_after = 2
 
     def front_ends(self, config):
-        return (Loudness(),)
+        return (Loudness(config.features.detail),)
 
     def resources(self, config, hardware):
         return Resources(gpus=0.25 if hardware.gpus else 0)

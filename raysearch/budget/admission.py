@@ -1,4 +1,4 @@
-"""Which spaces a budget can afford to begin, with how many perturbed copies, and when their features are made."""
+"""Which spaces a budget can afford to begin, on which of their rungs, and when their features are made."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -15,12 +15,12 @@ _FOR_FIRST_TRIALS = 0.35
 _FOR_ONE_TRIAL = 0.4
 _FOR_EXTRACTION = 0.6
 _MOST_FOR_SLOW_EXTRACTION = 0.9
-_FOR_THE_FIRST_COPY, _FOR_A_FURTHER_COPY = 0.6, 0.25
+_FOR_A_FURTHER_COPY = 0.25
 """The first copy brings most of the gain."""
 _FOR_COPIES_AT_ONCE = 0.2
 
-_TRIALS_BEFORE_A_COPY = 6
-_ROUNDS_AFTER_A_COPY = 2
+_TRIALS_ON_A_RUNG = 6
+_ROUNDS_ON_A_NEW_RUNG = 2
 
 _LONG_EXTRACTION_S = 20.0
 
@@ -32,50 +32,49 @@ class Admission:
     slots: int
     budget_s: float | None
     lacking_s: Callable[[Mapping[str, int]], float]
-    """For the features that these spaces still lack, with so many copies each: 0 if they lack none."""
+    """For the features that these spaces still lack, on those rungs: 0 if they lack none."""
     are_named: bool
     """Whether the user asked for these very spaces, which then all run."""
     abandoned: dict[str, float] = field(default_factory=dict)
     """Spaces whose features proved too slow to make, with the seconds that the rest would take."""
-    _too_many_copies: dict[str, int] = field(default_factory=dict)
+    _too_slow: dict[str, int] = field(default_factory=dict)
+    """Likewise, the rung that a space must stay below."""
 
     def __post_init__(self) -> None:
         for outer in self.outer_folds if self.budget_s else ():
             for study in outer.studies.values():
-                study.use_copies(max(study.copies_tried, outer.contest.folds.select_robust))
+                least = _own_rung(study) + 1 if outer.contest.folds.select_robust else 0
+                study.move_to(min(max(study.rung_reached, least), len(study.rungs) - 1))
 
     def extraction_s(self, spaces: Sequence[str]) -> float:
-        """With the copies that they have now."""
-        return self.lacking_s({space: self._copies_now(space) for space in spaces})
+        """On the rungs that they have reached."""
+        return self.lacking_s({space: self._rung_now(space) for space in spaces})
 
-    def copies(self, study: Study, left_s: float, may_climb: bool) -> int:
+    def rung(self, study: Study, left_s: float, may_climb: bool) -> int:
         """For the next trial.
 
-        Where copies slow a fit much, a space `may_climb` to them one at a time, so that it has an answer early.
-        Any other takes what it can afford before its first trial.
+        A space that has a ladder, or whose fits copies slow much, `may_climb` one rung at a time, so that it has an
+        answer early. Any other takes the copies that it can afford before its first trial.
         """
-        space, now = study.space.name, study.space.copies
-        most = min(study.most_copies, self._too_many_copies.get(space, study.most_copies + 1) - 1)
-        if now >= most:
+        space, now, own = study.space.name, study.rung, _own_rung(study)
+        top = min(len(study.rungs), self._too_slow.get(space, len(study.rungs))) - 1
+        if now >= top or (study.started and not may_climb):
             return now
-        if may_climb and study.space.family.cost_power > 1:
-            is_due = study.is_exhausted or len(study.seconds) >= _TRIALS_BEFORE_A_COPY
-            more_s = self.lacking_s({space: now + 1}) + _ROUNDS_AFTER_A_COPY * self._round_s(space, now + 1)
-            return now + (is_due and more_s <= (_FOR_A_FURTHER_COPY if now else _FOR_THE_FIRST_COPY) * left_s)
-        if study.started and not may_climb:
-            return now
-        least_s = self.lacking_s({space: now}) + self._round_s(space, now)
-        for copies in range(most, now, -1):
-            if self.lacking_s({space: copies}) + self._round_s(space, copies) - least_s <= _FOR_COPIES_AT_ONCE * left_s:
-                return copies
-        return now
+        if may_climb and (now < own or study.space.family.cost_power > 1):
+            is_due = study.is_exhausted or len(study.seconds) >= _TRIALS_ON_A_RUNG
+            more_s = self.lacking_s({space: now + 1}) + _ROUNDS_ON_A_NEW_RUNG * self._round_s(space, now + 1)
+            return now + (is_due and more_s <= (_FOR_A_FURTHER_COPY if now > own else _FOR_EXTRACTION) * left_s)
+        least = min(max(now, own), top)
+        most_s = self.lacking_s({space: least}) + self._round_s(space, least) + _FOR_COPIES_AT_ONCE * left_s
+        higher = range(top, least, -1)
+        return next((r for r in higher if self.lacking_s({space: r}) + self._round_s(space, r) <= most_s), least)
 
     def abandon(self, extraction: Extraction, rest_s: float) -> None:
-        space, copies = next(iter(extraction.spaces.items()))
-        if self.extraction_s([space]):
-            self.abandoned[space] = rest_s
+        space, rung = next(iter(extraction.spaces.items()))
+        if rung > self._rung_now(space):
+            self._too_slow[space] = rung
         else:
-            self._too_many_copies[space] = copies
+            self.abandoned[space] = rest_s
 
     def spaces(self, left_s: float, is_idle: bool = False) -> list[str]:
         """Those that have begun or may, cheapest first. With nothing else to do, first trials may take any share."""
@@ -95,16 +94,17 @@ class Admission:
     def extraction(self, space: str, wanted: Mapping[str, int], now: float, left_s: float) -> Extraction:
         """Workers start afresh after each extraction, so other spaces' features come along, unless they take long.
 
-        `wanted` holds the copies of each admitted space. Others' copies never delay a space's first answer.
+        `wanted` holds the rung of each admitted space. Others' copies never delay a space's first answer.
         """
-        own = {space: wanted.get(space, self._copies_now(space))}
-        offered = {other: copies if own[space] else self._copies_now(other) for other, copies in wanted.items()}
+        own = {space: wanted.get(space, self._rung_now(space))}
+        is_copying = self.outer_folds[0].studies[space].rungs[own[space]].copies
+        offered = {other: rung if is_copying else self._rung_now(other) for other, rung in wanted.items()}
         # What counts is what each adds: the start and the decoding are paid for already.
         longest_s = self.lacking_s(own) + _LONG_EXTRACTION_S
         spaces = own | {
-            other: copies
-            for other, copies in offered.items()
-            if other != space and self.lacking_s({other: copies}) and self.lacking_s(own | {other: copies}) < longest_s
+            other: rung
+            for other, rung in offered.items()
+            if other != space and self.lacking_s({other: rung}) and self.lacking_s(own | {other: rung}) < longest_s
         }
         is_owed = self.are_named and self.extraction_s([space])
         return Extraction(
@@ -117,13 +117,13 @@ class Admission:
         search_s = max(extraction_s / _FOR_EXTRACTION, extraction_s + self._round_s(space) / _FOR_ONE_TRIAL)
         return max(more_for_search(search_s), self._first_trials_s()[space] / _FOR_FIRST_TRIALS - (self.budget_s or 0))
 
-    def _copies_now(self, space: str) -> int:
-        return self.outer_folds[0].studies[space].space.copies
+    def _rung_now(self, space: str) -> int:
+        return self.outer_folds[0].studies[space].rung
 
-    def _round_s(self, space: str, copies: int | None = None) -> float:
+    def _round_s(self, space: str, rung: int | None = None) -> float:
         """On the clock, for one trial in every outer fold."""
-        copies = self._copies_now(space) if copies is None else copies
-        each = [self.costs.trial_with_s(outer, outer.studies[space], copies) for outer in self.outer_folds]
+        rung = self._rung_now(space) if rung is None else rung
+        each = [self.costs.trial_at_s(outer, outer.studies[space], rung) for outer in self.outer_folds]
         return max([*each, sum(each) / self.slots])
 
     def _first_trials_s(self) -> dict[str, float]:
@@ -133,6 +133,11 @@ class Admission:
             total_s += sum(self.costs.trial_s(outer, outer.studies[space]) for outer in self.outer_folds) / self.slots
             totals[space] = total_s
         return totals
+
+
+def _own_rung(study: Study) -> int:
+    """That of the space itself, without copies."""
+    return len(study.rungs) - 1 - study.rungs[-1].copies
 
 
 def more_for_search(search_s: float) -> float:

@@ -27,8 +27,9 @@ class Costs:
                 return statistics.fmean(timed) + _DRIVER_S
         return self.guess_s(outer, study) * self._pace()
 
-    def trial_with_s(self, outer: OuterFold, study: Study, copies: int) -> float:
-        return self.trial_s(outer, study) * ((1 + copies) / (1 + study.space.copies)) ** study.space.family.cost_power
+    def trial_at_s(self, outer: OuterFold, study: Study, rung: int) -> float:
+        rows = (1 + study.rungs[rung].copies) / (1 + study.space.copies)
+        return self.trial_s(outer, study) * rows**study.space.family.cost_power
 
     def guess_s(self, outer: OuterFold, study: Study) -> float:
         """It depends on no timing, so an order by it is the same in every run."""

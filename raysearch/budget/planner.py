@@ -120,9 +120,9 @@ class Planner:
                 continue
             lacking_s = self.admission.extraction_s
             study = min(untried, key=lambda s: lacking_s([s.space.name]) + self._costs.trial_s(outer, s))
-            own = {study.space.name: self._copies(study)}
+            own = {study.space.name: self._rung(study)}
             if self.admission.lacking_s(own):
-                wanted = {space: outer.studies[space].space.copies for space in self.admission.spaces(self._left_s)}
+                wanted = {space: outer.studies[space].rung for space in self.admission.spaces(self._left_s)}
                 extraction = self.admission.extraction(study.space.name, wanted | own, self._clock.now(), 0)
                 yield replace(extraction, deadline=math.inf)
             else:
@@ -175,29 +175,29 @@ class Planner:
 
     def _next_trial(self, outer: OuterFold, study: Study, admitted: list[str]) -> Iterator[Spend]:
         is_hopeless = not study.best and len(study.records) >= _MOST_FAILURES_WITHOUT_A_SCORE
-        copies = self._copies(study)
-        is_spent = study.is_exhausted and copies == study.space.copies
+        rung = self._rung(study)
+        is_spent = study.is_exhausted and rung == study.rung
         if is_spent or is_hopeless or study.started >= (self._trials or math.inf):
             return
-        trial = self._trial(outer, study, copies)
+        trial = self._trial(outer, study, rung)
         if self._left_s <= 0 or (trial.seconds > self._left_s and (study.started or not self.admission.are_named)):
             return
-        if not self.admission.lacking_s({study.space.name: copies}):
+        if not self.admission.lacking_s({study.space.name: rung}):
             yield trial
             return
-        now, wanted = self._clock.now(), {space: self._copies(outer.studies[space]) for space in admitted}
-        extraction = self.admission.extraction(study.space.name, wanted | {study.space.name: copies}, now, self._left_s)
+        now, wanted = self._clock.now(), {space: self._rung(outer.studies[space]) for space in admitted}
+        extraction = self.admission.extraction(study.space.name, wanted | {study.space.name: rung}, now, self._left_s)
         # The other slots would stand idle until the last running fit has ended.
         if max(self.running.values(), default=now) - now <= max(extraction.seconds, WORKERS_START_S):
             yield extraction
 
-    def _copies(self, study: Study) -> int:
-        """A number of trials is a number of trials with the same copies."""
-        return self.admission.copies(study, self._left_s, may_climb=self._trials is None)
+    def _rung(self, study: Study) -> int:
+        """A number of trials is a number of trials on one rung."""
+        return self.admission.rung(study, self._left_s, may_climb=self._trials is None)
 
-    def _trial(self, outer: OuterFold, study: Study, copies: int) -> NewTrial:
+    def _trial(self, outer: OuterFold, study: Study, rung: int) -> NewTrial:
         deadline = min(self._search_deadline, self._clock.now() + self._longest_trial_s)
-        return NewTrial(outer, study, self._costs.trial_with_s(outer, study, copies), deadline, copies)
+        return NewTrial(outer, study, self._costs.trial_at_s(outer, study, rung), deadline, rung)
 
     def _spent_s(self, outer: OuterFold, study: Study) -> float:
         """A trial that is running counts for what it was expected to take, or for what it has taken already."""

@@ -37,7 +37,7 @@ class Extraction:
     """The features of some spaces. It has every worker to itself."""
 
     spaces: Mapping[str, int]
-    """With the perturbed copies of each."""
+    """With the rung of each."""
     seconds: float = field(compare=False)
     deadline: float = field(compare=False)
 
@@ -48,7 +48,7 @@ class NewTrial:
     study: Study
     seconds: float
     deadline: float
-    copies: int
+    rung: int
     is_essential: bool = False
     """Whether the sweep would have no answer without it, so that it may overrun the budget."""
 

@@ -1,11 +1,14 @@
 """A frozen pretrained encoder's pooled layers into a linear or RBF machine."""
 
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from raysearch.back_ends.back_end import BackEndSettings, Vectors
+from raysearch.errors import RaysearchError
 from raysearch.families.base import Section, Situation, Upgrade
 from raysearch.families.encoder_choice import AUTO, LADDER, EncoderSettings, pass_seconds, with_pinned_encoders
 from raysearch.families.vectors import Learnt, VectorFamily, VectorSettings
@@ -15,6 +18,7 @@ from raysearch.features.front_end import Features, FrontEnd
 
 _BUDGET_SHARE = 0.3
 _UNBUDGETED_S = 900.0
+_SOON_S = 120.0
 
 
 class Layers(Section):
@@ -55,7 +59,10 @@ class PretrainedFamily(VectorFamily[Settings]):
         return np.hstack([clips.values[clips.starts[:, None] + group, pooled].mean(axis=1) for group in groups])
 
     def suit(self, space: dict[str, Any], situation: Situation) -> dict[str, Any]:
-        return with_pinned_encoders(space, lambda: affordable(situation))
+        suited = with_pinned_encoders(space, lambda: affordable(situation))
+        if space.get("features", {}).get("encoder", AUTO) != AUTO or not situation.budget_s:
+            return suited
+        return suited | {"ladder": _lower_rungs(suited["features"]["encoder"], situation)}
 
     def upgrade(self, written: dict[str, Any], suited: dict[str, Any], situation: Situation) -> Upgrade | None:
         if written.get("features", {}).get("encoder", AUTO) != AUTO:
@@ -72,6 +79,16 @@ def affordable(situation: Situation) -> list[str]:
     seconds = pass_seconds(situation)
     allowed_s = _BUDGET_SHARE * situation.budget_s if situation.budget_s else _UNBUDGETED_S
     return [name for name in seconds if seconds[name] <= allowed_s] or list(seconds)[-1:]
+
+
+def _lower_rungs(top: str, situation: Situation) -> list[dict[str, Any]]:
+    """Smaller encoders, the smallest first, down to one that gives an answer soon."""
+    seconds, rungs = pass_seconds(situation), list[dict[str, Any]]()
+    for larger, smaller in pairwise(seconds):
+        if LADDER[larger] <= LADDER[weights.split_version(top)[0]] and seconds[larger] > _SOON_S:
+            with suppress(RaysearchError):  # It is not worth the sweep.
+                rungs.insert(0, {"features": {"encoder": weights.pin(smaller)}})
+    return rungs
 
 
 FAMILY = PretrainedFamily()

@@ -26,7 +26,7 @@ def load_whisper(folder: Path) -> Whisper:
     """The encoder alone, in float32. The decoder's weights are not read."""
     with torch.device("meta"):
         network = Whisper(whisper_shape(folder))
-    wanted, found = network.state_dict().keys(), {}
+    wanted, found = network.state_dict().keys(), dict[str, torch.Tensor]()
     try:
         for path in weight_files(folder):
             with safe_open(path, "pt") as file:

@@ -31,11 +31,12 @@ class Proposal:
     is_listed: bool
     """From the space's `try_first`, or left unfinished by an earlier run: the pruner never stops it."""
     trial: optuna.Trial
+    rung: int
 
 
 class Study:
     def __init__(self, storage: optuna.storages.BaseStorage, fold: str, space: Space, metric: str, seed: int) -> None:
-        self.fold, self.sign, self._full_space = fold, sign(metric), space
+        self.fold, self.sign, self.rungs = fold, sign(metric), space.rungs
         self.running: dict[int, Proposal] = {}
         self.records: list[TrialRecord] = []
         self.best: list[TrialRecord] = []
@@ -52,24 +53,30 @@ class Study:
             pruner=optuna.pruners.SuccessiveHalvingPruner(space.family.prune_after or 1, RUNG_FACTOR),
         )
         self._resume()
-        self._take_up(space)
+        self.rung = len(self.rungs) - 1
+        self._take_up(self.rungs[-1])
 
     @property
-    def most_copies(self) -> int:
-        return self._full_space.copies
+    def rung_reached(self) -> int:
+        """The highest whose features some trial has had."""
+        used = {(recipe.front_ends, recipe.waveform.copies) for recipe in (Recipe(r.config) for r in self.records)}
+        reached = (
+            rung
+            for rung, space in enumerate(self.rungs)
+            for front_ends, copies in used
+            if space.copies <= copies and set(front_ends) <= set(space.front_ends())
+        )
+        return max(reached, default=0)
 
-    @property
-    def copies_tried(self) -> int:
-        return min(max((Recipe(record.config).waveform.copies for record in self.records), default=0), self.most_copies)
-
-    def use_copies(self, copies: int) -> None:
-        """From now on, trials have so many perturbed copies. The best one so far is tried again first."""
-        if copies != self.space.copies:
-            self._take_up(self._full_space.with_copies(copies))
+    def move_to(self, rung: int) -> None:
+        """From now on, trials are of that version of the space. The best one so far is tried again first."""
+        if rung != self.rung:
+            self.rung = rung
+            self._take_up(self.rungs[rung])
 
     @property
     def started(self) -> int:
-        """Less those that an earlier run left unfinished, and those that had a smaller encoder or fewer copies."""
+        """Less those that an earlier run left unfinished, and those of a lower rung."""
         return len(self._tried) + len(self.running)
 
     def propose(self) -> Proposal | None:
@@ -88,7 +95,7 @@ class Study:
             if values != trial.params:  # The sampler must learn from what is run.
                 self._study.tell(trial, state=TrialState.FAIL)
                 trial = self._ask(number, attempt, values)
-            self.running[number] = Proposal(number, config, is_listed, trial)
+            self.running[number] = Proposal(number, config, is_listed, trial, self.rung)
             return self.running[number]
         self.is_exhausted = True
         return None
@@ -105,7 +112,7 @@ class Study:
         self._tell(proposal.trial.number, record)
         del self.running[proposal.number]
         self._remember(record)
-        if Recipe(record.config).waveform.copies == self.space.copies:
+        if proposal.rung == self.rung:
             self._count(record)
 
     def importances(self) -> dict[str, float]:

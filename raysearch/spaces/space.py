@@ -25,6 +25,7 @@ from raysearch.spaces.schema import defaults_of, explain, flatten, nest, read_pa
 MAX_FRONT_ENDS = 64
 MAX_FEATURE_COMBINATIONS = 20_000
 MAX_TRY_FIRST = 1000
+MAX_LADDER = 8
 _CLIPS_WITH_EVERY_COPY = 2000
 """A larger corpus has variety enough with fewer, and they would fill the disk and the memory."""
 
@@ -37,7 +38,7 @@ class Space:
     family_name: str
     description: str = ""
     sections: dict[str, Any] = field(default_factory=dict, hash=False)
-    """As the file nests them, `try_first` included."""
+    """As the file nests them, `try_first` and `ladder` included."""
     on_cpu: dict[str, Any] = field(default_factory=dict, hash=False)
     source: str = field(default="", compare=False)
     """What errors call the space, if not its name."""
@@ -47,6 +48,7 @@ class Space:
             self._check_features()
             self._known_valid  # noqa: B018
             self.try_first  # noqa: B018
+            self._ladder  # noqa: B018
         if self.on_cpu:
             self._for_cpu()
 
@@ -101,6 +103,10 @@ class Space:
         return repair(self.parameters, self._is_valid, self._known_valid | dict(values), self._known_valid)
 
     def front_ends(self) -> tuple[FrontEnd, ...]:
+        return self._front_ends
+
+    @cached_property
+    def _front_ends(self) -> tuple[FrontEnd, ...]:
         """Every front end that a configuration of this space can ask for, of the clips themselves."""
         found: dict[FrontEnd, None] = {}
         with self._blamed():
@@ -133,6 +139,15 @@ class Space:
     def copies(self) -> int:
         return int(self._fixed.get("waveform.copies", 0))
 
+    @cached_property
+    def rungs(self) -> list["Space"]:
+        """Ever costlier versions: the entries of its `ladder`, and then itself with none to all of its copies."""
+        sections = {name: section for name, section in self.sections.items() if name != "ladder"}
+        own = replace(self, sections=sections) if self._ladder else self
+        without = own.with_copies(0)
+        lower = [without._overridden(entry) for entry in self._ladder]
+        return [*lower, without, *(own.with_copies(copies + 1) for copies in range(self.copies))]
+
     def with_copies(self, copies: int) -> "Space":
         if copies == self.copies:
             return self
@@ -163,7 +178,7 @@ class Space:
 
     @cached_property
     def _written(self) -> dict[str, Parameter]:
-        written = flatten(self._settings, _without_try_first(self.sections))
+        written = flatten(self._settings, _settings_alone(self.sections))
         settings = settings_of(self._settings)
         return {key: read_parameter(setting, key, written[key]) for key, setting in settings.items() if key in written}
 
@@ -178,6 +193,25 @@ class Space:
         if values is None:
             raise RaysearchError(f"no configuration meets the family's constraints. {self._objection({})}")
         return values
+
+    @cached_property
+    def _ladder(self) -> list[Values]:
+        entries = self.sections.get("ladder") or []
+        if not isinstance(entries, list) or len(entries) > MAX_LADDER:
+            raise RaysearchError(f"ladder: expected a list of at most {MAX_LADDER} entries.")
+        ladder = [flatten(self._settings, entry, f"ladder[{number}].") for number, entry in enumerate(entries, 1)]
+        for key, value in (item for entry in ladder for item in entry.items()):
+            if not key.startswith("features.") or key in self.parameters:
+                raise RaysearchError(f"ladder: an entry sets only `features` that are not searched, unlike {key}.")
+            settings_of(self._settings)[key].checked(f"ladder.{key}", value)
+        return ladder
+
+    def _overridden(self, values: Values) -> "Space":
+        """A `try_first` entry may repeat a fixed value, so it follows."""
+        entries = [flatten(self._settings, entry) for entry in self.sections.get("try_first") or []]
+        listed = [nest({key: value for key, value in entry.items() if key not in values}) for entry in entries]
+        sections = nest(flatten(self._settings, _settings_alone(self.sections)) | values)
+        return replace(self, sections=sections | {"try_first": listed})
 
     def _sections_for(self, values: Mapping[str, Any]) -> dict[str, Any]:
         merged = self._fixed | dict(values)
@@ -231,8 +265,10 @@ class Space:
 
     def _for_cpu(self) -> "Space":
         with self._blamed():
-            replaced = flatten(self._settings, _without_try_first(self.on_cpu), "on_cpu.")
-        sections = nest(flatten(self._settings, _without_try_first(self.sections)) | replaced)
+            replaced = flatten(self._settings, _settings_alone(self.on_cpu), "on_cpu.")
+        sections = nest(flatten(self._settings, _settings_alone(self.sections)) | replaced)
+        if ladder := self.on_cpu.get("ladder", self.sections.get("ladder")):
+            sections["ladder"] = ladder
         space = replace(self, sections=sections, on_cpu={}, source=f"{self.source or self.name}, on_cpu")
         if "try_first" in self.on_cpu:
             return replace(space, sections=sections | {"try_first": self.on_cpu["try_first"]})
@@ -281,5 +317,5 @@ def config_document(family_name: str, config: Section) -> dict[str, Any]:
     return {"family": family_name, **config.model_dump(mode="json")}
 
 
-def _without_try_first(sections: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: section for name, section in sections.items() if name != "try_first"}
+def _settings_alone(sections: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: section for name, section in sections.items() if name not in ("try_first", "ladder")}

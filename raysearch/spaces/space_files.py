@@ -12,7 +12,7 @@ from raysearch.families.registry import find_family
 from raysearch.spaces.space import Space
 from raysearch.spaces.yaml_file import read_yaml
 
-_OWN_KEYS = ("family", "description", "waveform", "try_first", "on_cpu")
+_OWN_KEYS = ("family", "description", "waveform", "try_first", "ladder", "on_cpu")
 
 
 def built_in_spaces() -> dict[str, Path]:

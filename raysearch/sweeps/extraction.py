@@ -23,9 +23,12 @@ class _TooSlowError(Exception):
 class Extractions:
     def __init__(self, sweep: Sweep) -> None:
         self._sweep, self._clips = sweep, sweep.inputs.all_clips
-        self._front_ends = {name: space.front_ends() for name, space in sweep.spaces.items()}
+        self._front_ends = {
+            name: [with_copies(rung.front_ends(), rung.copies) for rung in space.rungs]
+            for name, space in sweep.spaces.items()
+        }
         self._trained_on = trained_on(sweep.inputs.partitions.values())
-        wanted = self._of({name: space.copies for name, space in sweep.spaces.items()})
+        wanted = [front_end for rungs in self._front_ends.values() for rung in rungs for front_end in rung]
         seconds = {clip.digest: clip.seconds for clip in self._clips}
         self._lacking_audio_s = {
             front_end: sum(seconds[digest] for digest in digests)
@@ -34,7 +37,7 @@ class Extractions:
         }
 
     def seconds(self, spaces: Mapping[str, int]) -> float:
-        """For all that the spaces lack for so many copies, and the workers' new start; 0 if they lack nothing."""
+        """For all that the spaces lack on those rungs, and the workers' new start; 0 if they lack nothing."""
         audio_s = {f: self._lacking_audio_s[f] for f in self._of(spaces) if f in self._lacking_audio_s}
         is_timed = self._sweep.clock.budget_s is not None
         return WORKERS_START_S + extraction_seconds(audio_s, self._sweep.hardware, is_timed) if audio_s else 0.0
@@ -68,5 +71,4 @@ class Extractions:
             self._lacking_audio_s.pop(front_end, None)
 
     def _of(self, spaces: Mapping[str, int]) -> list[FrontEnd]:
-        each = (with_copies(self._front_ends[space], copies) for space, copies in spaces.items())
-        return list(dict.fromkeys(front_end for of_space in each for front_end in of_space))
+        return list(dict.fromkeys(each for space, rung in spaces.items() for each in self._front_ends[space][rung]))

@@ -56,7 +56,7 @@ class Fits:
     def assign(self, spend: Fitting) -> Assignment | None:
         """None if a space turns out to hold no other configuration."""
         if isinstance(spend, NewTrial):
-            spend.study.use_copies(spend.copies)
+            spend.study.move_to(spend.rung)
             proposal = spend.study.propose()
             return self._trial(spend, proposal) if proposal else None
         return self._refit(spend) if isinstance(spend, Refit) else self._fusion(spend)

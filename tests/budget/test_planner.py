@@ -129,3 +129,14 @@ def test_a_network_takes_the_copies_that_it_can_afford_before_its_first_trial(bu
     made = Simulation({"network": Kind(extraction_s=4, copies=8)}, budget_s, trials, are_named=True).run()
     (copies,) = set(copies_of(made, "network"))
     assert (copies > 0, copies == 8) == (True, has_all)
+
+
+@pytest.mark.parametrize(
+    ("budget_s", "trials", "details"), [(150, None, [-2]), (900, None, [-2, -1, 0]), (900, 3, [0]), (None, 3, [0])]
+)
+def test_a_budget_climbs_a_ladder_as_far_as_it_reaches_and_a_number_of_trials_skips_it(budget_s, trials, details):
+    made = Simulation({"encoder": Kind(1.0, 3, extraction_s=60, scores_every_fold=True, ladder=2)}, budget_s, trials)
+    records = made.run().outer.studies["encoder"].records
+    assert list(dict.fromkeys(record.config["features"]["detail"] for record in records)) == details
+    assert len(made.outer.contest.races["encoder"].candidates) == len(records)
+    assert made.outer.studies["encoder"].rung_reached == 2 + details[-1]

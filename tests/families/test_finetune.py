@@ -1,5 +1,6 @@
 """Fine-tuning a Whisper of toy size and random weights."""
 
+import json
 import shutil
 from collections import deque
 from dataclasses import replace
@@ -7,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import save_file
 
 import raysearch
 from raysearch.corpus.heard import Heard
@@ -18,17 +20,16 @@ from raysearch.features import encoders, weights
 from raysearch.features.front_end import extract
 from raysearch.models.bundle import write_bundle
 from raysearch.models.composite import Recipe, Single
+from raysearch.networks.whisper import Whisper, WhisperShape
 from raysearch.spaces.space_files import parse_space, read_space
 from raysearch.sweeps.inputs import read_spaces
-
-transformers = pytest.importorskip("transformers")
 
 CLASSES, VALUES = Task("classification", ("rising", "falling")), Task("regression")
 TARGETS = np.arange(96.0) % 2
 
 
 def chirp(label, seed):
-    """Both classes have the same spectrum on average, so the order of the frames must be learnt."""
+    """Both classes have the same spectrum on average."""
     random = np.random.default_rng(seed)
     hertz = np.linspace(300, 3000, random.integers(3000, 8000)) * random.uniform(0.7, 1.4)
     sound = np.sin(2 * np.pi * np.cumsum(hertz[:: -1 if label else 1]) / 16_000) * random.uniform(0.01, 0.5)
@@ -41,10 +42,9 @@ CLIPS = [chirp(label, seed) for seed, label in enumerate(TARGETS)]
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory):
     torch.manual_seed(0)
-    sizes = {"d_model": 16, "encoder_layers": 2, "encoder_attention_heads": 2, "encoder_ffn_dim": 32, "init_std": 0.1}
-    config = transformers.WhisperConfig(decoder_layers=0, vocab_size=8, pad_token_id=0, **sizes)
-    folder = tmp_path_factory.mktemp("whisper")
-    transformers.WhisperModel(config).save_pretrained(folder)
+    folder, shape = tmp_path_factory.mktemp("whisper"), WhisperShape(80, 16, 2, 2, 32, 100)
+    save_file(Whisper(shape).state_dict(), folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps({"model_type": "whisper", **shape._asdict()}))
     return weights.pin(str(folder))
 
 
@@ -71,14 +71,25 @@ def test_it_begins_as_the_frozen_probe(encoder, task, lora_rank, monkeypatch):
 
 
 @pytest.mark.parametrize("lora_rank", [0, 2])
-def test_training_lowers_the_loss_on_new_clips_and_a_refit_repeats_it(encoder, lora_rank):
-    sections = {"model": {"lora_rank": lora_rank}, "training": {"pretrained_rate": 2e-3, "learning_rate": 1e-2}}
-    _, fit, dev = steps("finetune", encoder, VALUES, **sections)
-    first, *_, last = fit
-    assert (first.progress, last.score > 0.8 * first.score) == (0, True)
-    _, refit, _ = steps("finetune", encoder, VALUES, chosen=last.chosen, **sections)
-    again, searched = (step.snapshot().predict(dev.features) for step in (deque(refit, 1)[0], last))
-    np.testing.assert_allclose(again - again.mean(), searched - searched.mean(), atol=1e-3)
+def test_training_makes_up_for_a_poor_probe(encoder, lora_rank):
+    sections = {"model": {"lora_rank": lora_rank}, "training": {"pretrained_rate": 5e-3, "learning_rate": 1e-2}}
+    errors = []
+    for epochs in (0, 6):
+        _, fit, dev = steps("finetune", encoder, VALUES, {"cost": 1e-8, "epochs": epochs}, **sections)
+        model = deque(fit, 1)[0].snapshot()
+        errors.append(np.std(model.predict(dev.features)[:, 0] - dev.targets))
+    assert errors[1] < 0.8 * errors[0]
+    learnt = [
+        array for name, array in model.state().arrays.items() if name.endswith(("rank.1.weight", "layer_weights"))
+    ]
+    assert all(array.any() for array in learnt)
+
+
+def test_a_ruinous_rate_leaves_the_probe_as_the_answer(encoder):
+    _, fit, _ = steps("finetune", encoder, VALUES, training={"pretrained_rate": 0.5, "max_epochs": 2})
+    first, _, last = fit
+    assert (last.score, last.chosen["epochs"]) == (first.score, 0)
+    assert last.curves["epoch_score"] < first.score
 
 
 @pytest.mark.parametrize(

@@ -219,6 +219,19 @@ def test_auto_takes_the_best_encoder_that_the_budget_allows(monkeypatch):
     assert best(3) == "tiny"
 
 
+def test_a_slow_encoder_has_smaller_ones_below_it_down_to_a_quick_one(monkeypatch):
+    monkeypatch.setattr("raysearch.devices._core_gflops", lambda: 200)
+    monkeypatch.setattr(weights, "pin", lambda name: name)
+
+    def encoders_of(audio_s, budget_s):
+        rungs = read_space("pretrained").suited(Situation(Hardware(2), 7_000, audio_s, budget_s)).rungs
+        return [(rung.sections["features"]["encoder"].rpartition("-")[2], rung.copies) for rung in rungs]
+
+    assert encoders_of(19_000, 3600) == [("tiny", 0), ("base", 0), ("small", 0), ("small", 1)]
+    assert encoders_of(19_000, 900) == [("tiny", 0), ("base", 0), ("base", 1)]
+    assert encoders_of(1_000, 600) == [("small", 0), ("small", 1)]
+
+
 def test_a_larger_budget_is_offered_the_next_encoder_unless_one_was_named():
     situation, suited = (
         Situation(Hardware(2), 7_000, 19_000),

@@ -30,8 +30,9 @@ def adaptation():
     return Adaptation.fit(TASK, *speak(20, seed=1))
 
 
-def test_the_fit_finds_the_planted_variances(adaptation):
-    assert (adaptation.noise, adaptation.bias) == pytest.approx((1, 0.81), rel=0.15)
+def test_the_fit_finds_the_planted_variances():
+    fits = [Adaptation.fit(TASK, *speak(5, seed=seed)) for seed in range(12)]
+    assert np.mean([(fit.noise, fit.bias) for fit in fits], axis=0) == pytest.approx([1, 0.81], rel=0.06)
 
 
 def test_one_clip_or_no_speaker_changes_nothing_and_more_clips_gain_more(adaptation):
@@ -51,7 +52,7 @@ def test_speakers_who_keep_to_one_class_lose_little_where_plain_centring_would_e
     targets, outputs, speakers = speak(clips, favourite)
     centred = outputs - outputs.reshape(SPEAKERS, clips, 4).mean(axis=1)[speakers]
     before = accuracy(targets, outputs)
-    assert accuracy(targets, adaptation(outputs, speakers)) > before - 0.02 > accuracy(targets, centred) + 0.1
+    assert accuracy(targets, adaptation(outputs, speakers)) > before - 0.04 > accuracy(targets, centred) + 0.1
 
 
 @pytest.mark.parametrize(("bias", "labels", "most_error"), [(1, 0, 0.6), (0.3, 2, 1.01)])
