@@ -33,7 +33,8 @@ from raysearch.training.trainer import Regimen
 _PASSES_A_TRIAL = 20
 """A trial takes about as long as this many passes of the corpus through the frozen encoder."""
 _BUDGET_SHARE = 0.25
-_UNBUDGETED_S = 3600.0
+_UNBUDGETED_S, _UNBUDGETED_AND_UNASKED_S = 3600.0, 120.0
+_LEAST_CLIPS_UNASKED = 2_000
 _CORE_GFLOPS = 100.0
 _PROBE_ROWS = 8_000
 
@@ -180,10 +181,13 @@ def _affordable(situation: Situation) -> list[str]:
     """Those whose trial fits in its share of the budget, best first."""
     workers = situation.hardware.gpus or situation.hardware.cpus
     seconds = {name: _PASSES_A_TRIAL * workers * each for name, each in pass_seconds(situation).items()}
-    allowed_s = _BUDGET_SHARE * situation.budget_s if situation.budget_s else _UNBUDGETED_S
+    unbudgeted_s = _UNBUDGETED_S if situation.is_named else _UNBUDGETED_AND_UNASKED_S
+    allowed_s = _BUDGET_SHARE * situation.budget_s if situation.budget_s else unbudgeted_s
     fitting = [name for name in seconds if seconds[name] <= allowed_s]
     if situation.is_named:
         return fitting or list(seconds)[-1:]
+    if situation.clips < _LEAST_CLIPS_UNASKED:
+        raise RaysearchError(f"It seldom beats the frozen encoder with under {_LEAST_CLIPS_UNASKED:,} clips.")
     # Training seldom makes up for more than one rung of the ladder.
     names = list(LADDER)
     least = names[min(names.index(affordable(situation)[0]) + 1, len(names) - 1)]

@@ -17,7 +17,8 @@ def adamw(
     """Change a group's `lr` with `fill_`: captured graphs read that very tensor. `apart` make a second group."""
     trained = [parameter for parameter in parameters if parameter.requires_grad]
     device = trained[0].device
-    parts = [parameter for parameter in trained if parameter not in set(apart)], list(apart)
+    second = set(apart)
+    parts = [parameter for parameter in trained if parameter not in second], list(apart)
     groups = [{"params": part, "lr": torch.tensor(learning_rate, device=device)} for part in parts if part]
     optimiser = AdamW(groups, betas=betas, weight_decay=weight_decay, fused=True, capturable=device.type == "cuda")
     # Torch would make these at the first step, too late for a checkpoint to be read into them.

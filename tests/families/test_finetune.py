@@ -120,13 +120,15 @@ def test_a_default_sweep_takes_it_only_where_it_could_beat_the_probe(monkeypatch
     monkeypatch.setattr(weights, "pin", lambda name: name)
     monkeypatch.setattr(weights, "locate", lambda name: name)
     monkeypatch.setattr(weights, "read_settings", lambda folder: {"model_type": "whisper"})
-    laptop = Situation(Hardware(2), clips=450, audio_seconds=1_100, budget_s=600, is_named=False)
+    laptop = Situation(Hardware(2), clips=2_000, audio_seconds=1_100, budget_s=600, is_named=False)
 
     def chosen(**changes):
         return read_space("finetune").suited(replace(laptop, **changes)).sections["features"]["encoder"]
 
     with pytest.raises(RaysearchError, match="--budget of about 25m"):
         chosen()
+    with pytest.raises(RaysearchError, match="under 2,000 clips"):
+        chosen(clips=450, budget_s=1e6)
     assert chosen(budget_s=25 * 60) == "openai/whisper-base"
     assert chosen(is_named=True) == "openai/whisper-tiny"
     assert chosen(hardware=Hardware(8, 1), budget_s=3600) == "openai/whisper-large-v3-turbo"
