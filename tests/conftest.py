@@ -8,6 +8,8 @@ import pytest
 
 
 def pytest_configure(config):
+    # Each core has a test process of its own, and threads that wait for each other would only spin.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     # Two processes that fill one numba cache at once can leave it crashing librosa (numba/numba#10128).
     worker = os.environ.get("PYTEST_XDIST_WORKER", "main")
     os.environ["NUMBA_CACHE_DIR"] = str(config.rootpath / ".pytest_cache" / f"numba-{worker}")

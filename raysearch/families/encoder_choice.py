@@ -50,9 +50,9 @@ def with_pinned_encoders(space: dict[str, Any], affordable: Callable[[], Sequenc
         return sections | {"features": features | {"encoder": settle(features.get("encoder", AUTO))}}
 
     suited = settled(space)
-    if "try_first" in space:
-        suited["try_first"] = [
-            settled(point) if "encoder" in point.get("features", {}) else point for point in space["try_first"]
+    for listed in space.keys() & {"try_first", "ladder"}:
+        suited[listed] = [
+            settled(entry) if "encoder" in entry.get("features", {}) else entry for entry in space[listed] or []
         ]
     return suited
 

@@ -60,7 +60,7 @@ class PretrainedFamily(VectorFamily[Settings]):
 
     def suit(self, space: dict[str, Any], situation: Situation) -> dict[str, Any]:
         suited = with_pinned_encoders(space, lambda: affordable(situation))
-        if space.get("features", {}).get("encoder", AUTO) != AUTO or not situation.budget_s:
+        if space.get("features", {}).get("encoder", AUTO) != AUTO or "ladder" in space or not situation.budget_s:
             return suited
         return suited | {"ladder": _lower_rungs(suited["features"]["encoder"], situation)}
 

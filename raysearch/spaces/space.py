@@ -20,12 +20,12 @@ from raysearch.families.waveform_settings import treated_front_ends, with_wavefo
 from raysearch.features.front_end import FrontEnd
 from raysearch.spaces.constraints import find_valid, repair
 from raysearch.spaces.parameters import Choice, Parameter, Range, Values
+from raysearch.spaces.rungs import overridden, read_ladder, settings_alone, waveform_replaced
 from raysearch.spaces.schema import defaults_of, explain, flatten, nest, read_parameter, settings_of
 
 MAX_FRONT_ENDS = 64
 MAX_FEATURE_COMBINATIONS = 20_000
 MAX_TRY_FIRST = 1000
-MAX_LADDER = 8
 _CLIPS_WITH_EVERY_COPY = 2000
 """A larger corpus has variety enough with fewer, and they would fill the disk and the memory."""
 
@@ -103,11 +103,11 @@ class Space:
         return repair(self.parameters, self._is_valid, self._known_valid | dict(values), self._known_valid)
 
     def front_ends(self) -> tuple[FrontEnd, ...]:
+        """Every front end that a configuration of this space can ask for, of the clips themselves."""
         return self._front_ends
 
     @cached_property
     def _front_ends(self) -> tuple[FrontEnd, ...]:
-        """Every front end that a configuration of this space can ask for, of the clips themselves."""
         found: dict[FrontEnd, None] = {}
         with self._blamed():
             for config in self._feature_variants():
@@ -145,7 +145,9 @@ class Space:
         sections = {name: section for name, section in self.sections.items() if name != "ladder"}
         own = replace(self, sections=sections) if self._ladder else self
         without = own.with_copies(0)
-        lower = [without._overridden(entry) for entry in self._ladder]
+        lower = [
+            replace(without, sections=overridden(self._settings, without.sections, entry)) for entry in self._ladder
+        ]
         return [*lower, without, *(own.with_copies(copies + 1) for copies in range(self.copies))]
 
     def with_copies(self, copies: int) -> "Space":
@@ -156,14 +158,7 @@ class Space:
         return self.with_waveform((self.sections.get("waveform") or {}) | {"copies": copies} | unused)
 
     def with_waveform(self, section: dict[str, Any]) -> "Space":
-        """A `try_first` entry keeps only its values for what is still searched."""
-        searched = {name for name, written in section.items() if isinstance(written, list | dict)}
-        entries = copy.deepcopy(self.sections.get("try_first") or [])
-        for entry in entries:
-            if entry.get("waveform"):
-                entry["waveform"] = {name: value for name, value in entry["waveform"].items() if name in searched}
-        listed = {"try_first": entries} if entries else {}
-        return replace(self, sections=self.sections | {"waveform": section} | listed)
+        return replace(self, sections=waveform_replaced(self.sections, section))
 
     @property
     def _settings(self) -> type[Section]:
@@ -178,7 +173,7 @@ class Space:
 
     @cached_property
     def _written(self) -> dict[str, Parameter]:
-        written = flatten(self._settings, _settings_alone(self.sections))
+        written = flatten(self._settings, settings_alone(self.sections))
         settings = settings_of(self._settings)
         return {key: read_parameter(setting, key, written[key]) for key, setting in settings.items() if key in written}
 
@@ -196,22 +191,7 @@ class Space:
 
     @cached_property
     def _ladder(self) -> list[Values]:
-        entries = self.sections.get("ladder") or []
-        if not isinstance(entries, list) or len(entries) > MAX_LADDER:
-            raise RaysearchError(f"ladder: expected a list of at most {MAX_LADDER} entries.")
-        ladder = [flatten(self._settings, entry, f"ladder[{number}].") for number, entry in enumerate(entries, 1)]
-        for key, value in (item for entry in ladder for item in entry.items()):
-            if not key.startswith("features.") or key in self.parameters:
-                raise RaysearchError(f"ladder: an entry sets only `features` that are not searched, unlike {key}.")
-            settings_of(self._settings)[key].checked(f"ladder.{key}", value)
-        return ladder
-
-    def _overridden(self, values: Values) -> "Space":
-        """A `try_first` entry may repeat a fixed value, so it follows."""
-        entries = [flatten(self._settings, entry) for entry in self.sections.get("try_first") or []]
-        listed = [nest({key: value for key, value in entry.items() if key not in values}) for entry in entries]
-        sections = nest(flatten(self._settings, _settings_alone(self.sections)) | values)
-        return replace(self, sections=sections | {"try_first": listed})
+        return read_ladder(self._settings, self.sections, self.parameters)
 
     def _sections_for(self, values: Mapping[str, Any]) -> dict[str, Any]:
         merged = self._fixed | dict(values)
@@ -265,8 +245,8 @@ class Space:
 
     def _for_cpu(self) -> "Space":
         with self._blamed():
-            replaced = flatten(self._settings, _settings_alone(self.on_cpu), "on_cpu.")
-        sections = nest(flatten(self._settings, _settings_alone(self.sections)) | replaced)
+            replaced = flatten(self._settings, settings_alone(self.on_cpu), "on_cpu.")
+        sections = nest(flatten(self._settings, settings_alone(self.sections)) | replaced)
         if ladder := self.on_cpu.get("ladder", self.sections.get("ladder")):
             sections["ladder"] = ladder
         space = replace(self, sections=sections, on_cpu={}, source=f"{self.source or self.name}, on_cpu")
@@ -315,7 +295,3 @@ class Space:
 def config_document(family_name: str, config: Section) -> dict[str, Any]:
     """The space that holds this configuration alone."""
     return {"family": family_name, **config.model_dump(mode="json")}
-
-
-def _settings_alone(sections: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: section for name, section in sections.items() if name not in ("try_first", "ladder")}

@@ -245,7 +245,8 @@ def test_a_larger_budget_is_offered_the_next_encoder_unless_one_was_named():
 def test_the_family_searches_encoders_layers_and_pooling(saved):
     names = [str(saved / "whisper"), str(saved / "Wav2Vec2")]
     space = {"features": {"encoder": names}, "try_first": [{"features": {"encoder": names[1]}}, {}]}
-    suited = pretrained.FAMILY.suit(space, TWO_CORES)
+    suited = pretrained.FAMILY.suit(space | {"ladder": space["try_first"][:1]}, TWO_CORES)
+    assert suited["ladder"] == suited["try_first"][:1]
     assert suited["try_first"] == [{"features": {"encoder": suited["features"]["encoder"][1]}}, {}]
     assert pretrained.FAMILY.suit(suited, TWO_CORES) == suited
 

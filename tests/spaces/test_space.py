@@ -145,6 +145,12 @@ def test_a_space_trims_and_has_copies_unless_it_or_the_sweep_says_otherwise(spac
     assert {waveform(read_space(name)) for name in built_in_spaces() if name.startswith("paper/")} == {(False, 0)}
 
 
+@pytest.mark.parametrize("entry", ["model: {heads: 2}", "features: {bands: 8}", "features: {seconds: [1, 2]}"])
+def test_a_ladder_fixes_only_features_that_are_not_searched(space_of, entry):
+    with pytest.raises(RaysearchError, match="ladder"):
+        space_of(f"features: {{bands: [16, 32]}}\nladder: [{{{entry}}}]")
+
+
 def test_trimming_may_be_searched_but_the_number_of_copies_may_not(space_of):
     assert len(space_of("waveform: {trim: [true, false]}\nfeatures: {bands: [16, 32]}").front_ends()) == 4
     with pytest.raises(RaysearchError, match=r"waveform\.copies: give one number"):
