@@ -11,7 +11,7 @@ model:
   pooling: [attentive_statistics, statistics]
 training:
   learning_rate: {min: 2.0e-4, max: 3.0e-3, log: true}
-  pretrained_rate: {min: 1.0e-5, max: 3.0e-4, log: true}
+  pretrained_rate: {min: 5.0e-6, max: 1.0e-4, log: true}
   cut: [0.1, 0.3]
   time_mask: [0, 0.15]
   feature_mask: [0, 0.15]
