@@ -8,7 +8,8 @@ from raysearch.corpus.corpus import Corpus, Indices
 from raysearch.models.adaptation import Adaptation
 from raysearch.selection.candidates import Row
 from raysearch.selection.folds import Folds
-from raysearch.selection.preference import POINT
+
+_LEAST_GAIN = 0.02
 
 
 def obstacle(corpus: Corpus, clips: Indices) -> str | None:
@@ -41,9 +42,9 @@ def adapted(folds: Folds, row: Row) -> Row:
 
 
 def clear_gain(folds: Folds, row: Row) -> float | None:
-    """What adapting would add to the score, if that is over a hundredth of it and twice its jackknife error."""
+    """What adapting would add to the score, if that is over 2% of it and over its jackknife error."""
     before, after = (folds.scores_without_each_block(each.outputs) for each in (row, adapted(folds, row)))
     gains = after - before
     without = gains[: sum(block.fold < folds.depth(row.outputs) for block in folds.blocks)]
     error = np.sqrt((len(without) - 1) * without.var())
-    return float(gains[-1]) if gains[-1] > max(POINT * abs(before[-1]), 2 * error) else None
+    return float(gains[-1]) if gains[-1] > max(_LEAST_GAIN * abs(before[-1]), error) else None
