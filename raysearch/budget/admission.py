@@ -94,9 +94,9 @@ class Admission:
     def extraction(self, space: str, wanted: Mapping[str, int], now: float, left_s: float) -> Extraction:
         """Workers start afresh after each extraction, so other spaces' features come along, unless they take long.
 
-        `wanted` holds the rung of each admitted space. Others' copies never delay a space's first answer.
+        `wanted` holds its rung and that of each admitted space. Others' copies never delay a space's first answer.
         """
-        own = {space: wanted.get(space, self._rung_now(space))}
+        own = {space: wanted[space]}
         is_copying = self.outer_folds[0].studies[space].rungs[own[space]].copies
         offered = {other: rung if is_copying else self._rung_now(other) for other, rung in wanted.items()}
         # What counts is what each adds: the start and the decoding are paid for already.

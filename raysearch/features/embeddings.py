@@ -53,9 +53,9 @@ class WhisperInput(EncoderFrontEnd):
     def extract(self, signals: Signals) -> list[NDArray[np.float32]]:
         import torch
 
-        from raysearch.features.encoders import SHORTEST_SAMPLES
+        from raysearch.features.encoders import long_enough
         from raysearch.features.whisper import log_mel, whisper_shape
 
         bands = whisper_shape(self.folder()).num_mel_bins
-        padded = (np.pad(waveform, (0, max(0, SHORTEST_SAMPLES - len(waveform)))) for waveform in signals.waveforms)
+        padded = map(long_enough, signals.waveforms)
         return [(log_mel(torch.from_numpy(clip), bands) / self.step).round().mul(self.step).numpy() for clip in padded]

@@ -21,7 +21,11 @@ from raysearch.features import whisper
 from raysearch.features.weights import AST, SETTINGS_FILES, check_whole, read_settings, require_extra
 
 WINDOW_S = 20
-SHORTEST_SAMPLES = SAMPLE_RATE // 10
+_SHORTEST_SAMPLES = SAMPLE_RATE // 10
+
+
+def long_enough(waveform: Waveform) -> Waveform:
+    return np.pad(waveform, (0, max(0, _SHORTEST_SAMPLES - len(waveform))))
 
 
 def load_network(folder: Path) -> Any:
@@ -76,7 +80,7 @@ class FrozenEncoder(ABC):
 
         Clips go one at a time: in a batch, rounding would depend on a clip's neighbours.
         """
-        waveform = np.pad(waveform, (0, max(0, SHORTEST_SAMPLES - len(waveform))))
+        waveform = long_enough(waveform)
         frames, moments = [], []
         for window in np.array_split(waveform, math.ceil(len(waveform) / self.window)):
             layers = self.layers(torch.from_numpy(window).to(self.device))

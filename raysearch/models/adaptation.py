@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raysearch.corpus.task import Outputs, Targets, Task
-
-Floats = NDArray[np.float64]
+from raysearch.evaluation.metrics import Floats
 
 _ROUNDS = 30
 _USUAL_MIX_CLIPS = 4

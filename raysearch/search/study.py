@@ -195,8 +195,8 @@ class Study:
 
 
 def _key(config: dict[str, Any]) -> str:
-    """An older record lacks the `waveform` section."""
-    return json.dumps(config | {"waveform": Recipe(config).waveform.model_dump()}, sort_keys=True)
+    """With the defaults of any settings that were added after a record was stored."""
+    return json.dumps(Recipe(config).config.model_dump(mode="json"), sort_keys=True)
 
 
 def _distribution(parameter: Choice | Range) -> BaseDistribution:
