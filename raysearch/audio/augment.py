@@ -13,6 +13,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import fft
 
+from raysearch.audio.speed import at_speed
 from raysearch.audio.waveform import SAMPLE_RATE, Waveform
 
 Spectrum = Callable[[NDArray[np.float32]], NDArray[np.floating]]
@@ -39,9 +40,7 @@ def augmented(waveform: Waveform, seed: int) -> Waveform:
 
 
 def speed(waveform: Waveform, random: Generator) -> Waveform:
-    """Pitch and formants move with it, as in another voice."""
-    rate = SAMPLE_RATE + 100 * random.integers(-12, 13)
-    return soxr.resample(np.pad(waveform, (0, 2)), rate, SAMPLE_RATE, "MQ")
+    return at_speed(waveform, 1 + random.integers(-12, 13) / 160)
 
 
 def pauses(waveform: Waveform, random: Generator) -> Waveform:

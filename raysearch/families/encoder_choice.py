@@ -57,6 +57,13 @@ def with_pinned_encoders(space: dict[str, Any], affordable: Callable[[], Sequenc
     return suited
 
 
+def require_whispers(suited: dict[str, Any], ability: str) -> None:
+    chosen = suited["features"]["encoder"]
+    for encoder in chosen if isinstance(chosen, list) else [chosen]:
+        if weights.read_settings(weights.locate(encoder))["model_type"] != "whisper":
+            raise RaysearchError(f"Only a Whisper {ability}, and {encoder} is not one.")
+
+
 def pass_seconds(situation: Situation) -> dict[str, float]:
     """On the clock, for all the workers to put the corpus through each encoder. The best comes first."""
     from raysearch.devices import encoder_gflops

@@ -16,11 +16,16 @@ from raysearch.back_ends.back_end import BackEnd, BackEndSettings
 from raysearch.corpus.task import Outputs, Task
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Context, Hardware, Labelled, Model, ModelState, Resources, Situation
-from raysearch.families.encoder_choice import LADDER, EncoderSettings, pass_seconds, with_pinned_encoders
+from raysearch.families.encoder_choice import (
+    LADDER,
+    EncoderSettings,
+    pass_seconds,
+    require_whispers,
+    with_pinned_encoders,
+)
 from raysearch.families.pretrained import affordable
 from raysearch.families.supervised import NetworkModel, SupervisedFamily, load_weights
 from raysearch.families.supervised_settings import NetworkSettings, SupervisedSettings, TrainingSettings
-from raysearch.features import weights
 from raysearch.features.embeddings import Embeddings, WhisperInput
 from raysearch.features.front_end import Features
 from raysearch.features.whisper import load_whisper
@@ -157,10 +162,7 @@ class FinetuneFamily(SupervisedFamily[Settings]):
 
     def suit(self, space: dict[str, Any], situation: Situation) -> dict[str, Any]:
         suited = with_pinned_encoders(space, lambda: _affordable(situation))
-        chosen = suited["features"]["encoder"]
-        for encoder in chosen if isinstance(chosen, list) else [chosen]:
-            if weights.read_settings(weights.locate(encoder))["model_type"] != "whisper":
-                raise RaysearchError(f"Only a Whisper can be fine-tuned, and {encoder} is not one.")
+        require_whispers(suited, "can be fine-tuned")
         return suited
 
 

@@ -10,7 +10,14 @@ from pydantic import Field, model_validator
 from raysearch.back_ends.back_end import BackEndSettings, Vectors
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Section, Situation, Upgrade
-from raysearch.families.encoder_choice import AUTO, LADDER, EncoderSettings, pass_seconds, with_pinned_encoders
+from raysearch.families.encoder_choice import (
+    AUTO,
+    LADDER,
+    EncoderSettings,
+    pass_seconds,
+    require_whispers,
+    with_pinned_encoders,
+)
 from raysearch.families.vectors import Learnt, VectorFamily, VectorSettings
 from raysearch.features import weights
 from raysearch.features.embeddings import Embeddings
@@ -19,6 +26,18 @@ from raysearch.features.front_end import Features, FrontEnd
 _BUDGET_SHARE = 0.3
 _UNBUDGETED_S = 900.0
 _SOON_S = 120.0
+_NEURONS, _MOST_CLIPS_WITH_NEURONS = 0.25, 4_000
+"""They double the shards, and the time of a fit."""
+_SPEED_CHANGE, _BUDGET_SHARE_FOR_SPEEDS = 0.1, 0.5
+_PASSES_WITH_SPEEDS = 7
+"""The clips at one speed first; then they and their first copies at three."""
+
+
+class FrozenFeatures(EncoderSettings):
+    neurons: float = Field(default=0.0, ge=0, le=1)
+    """The share of a Whisper's feed-forward neurons that are pooled beside each layer's output."""
+    speed_change: float = Field(default=0.0, ge=0, le=0.5)
+    """Each clip is also heard so much slower and faster, and the three vectors are averaged."""
 
 
 class Layers(Section):
@@ -38,7 +57,7 @@ class Layers(Section):
 
 
 class Settings(VectorSettings):
-    features: EncoderSettings = EncoderSettings()
+    features: FrozenFeatures = FrozenFeatures()
     model: Layers = Layers()
     back_end: BackEndSettings = BackEndSettings(kind="ridge")
 
@@ -48,7 +67,7 @@ class PretrainedFamily(VectorFamily[Settings]):
     relative_cost = 0.5
 
     def front_ends(self, config: Settings) -> tuple[FrontEnd, ...]:
-        return (Embeddings(config.features.settled),)
+        return (Embeddings(config.features.settled, config.features.neurons, config.features.speed_change),)
 
     def encode(self, config: Settings, learnt: Learnt, features: Features) -> Vectors:
         clips, settings = features[self.front_ends(config)[0]], config.model
@@ -59,19 +78,31 @@ class PretrainedFamily(VectorFamily[Settings]):
         return np.hstack([clips.values[clips.starts[:, None] + group, pooled].mean(axis=1) for group in groups])
 
     def suit(self, space: dict[str, Any], situation: Situation) -> dict[str, Any]:
-        suited = with_pinned_encoders(space, lambda: affordable(situation))
-        if space.get("features", {}).get("encoder", AUTO) != AUTO or "ladder" in space or not situation.budget_s:
+        suited, written = with_pinned_encoders(space, lambda: affordable(situation)), space.get("features", {})
+        if written.get("encoder", AUTO) != AUTO:
+            if written.get("neurons"):
+                require_whispers(suited, "has features.neurons")
             return suited
-        return suited | {"ladder": _lower_rungs(suited["features"]["encoder"], situation)}
+        features = suited["features"]
+        features.setdefault("neurons", _NEURONS if situation.clips <= _MOST_CLIPS_WITH_NEURONS else 0.0)
+        if "ladder" in space or not situation.budget_s:
+            return suited
+        ladder = _smaller_encoders(features["encoder"], situation)
+        speeds = _speeds(written, features["encoder"], situation)
+        if speeds and speeds.extraction_s <= speeds.budget_share * situation.budget_s:
+            features["speed_change"] = _SPEED_CHANGE
+            ladder = [rung | {"speed_change": 0.0} for rung in [*ladder, {}]]
+        return suited | {"ladder": [{"features": rung} for rung in ladder]}
 
     def upgrade(self, written: dict[str, Any], suited: dict[str, Any], situation: Situation) -> Upgrade | None:
-        if written.get("features", {}).get("encoder", AUTO) != AUTO:
+        features, present = written.get("features", {}), suited["features"]["encoder"]
+        if features.get("encoder", AUTO) != AUTO:
             return None
-        seconds, present = pass_seconds(situation), weights.split_version(suited["features"]["encoder"])[0]
-        better = [name for name in seconds if LADDER[name] > LADDER[present]]
-        if not better:
-            return None
-        return Upgrade(better[-1].removeprefix("openai/").capitalize(), seconds[better[-1]], _BUDGET_SHARE)
+        seconds = pass_seconds(situation)
+        if better := [name for name in seconds if LADDER[name] > LADDER[weights.split_version(present)[0]]]:
+            return Upgrade(better[-1].removeprefix("openai/").capitalize(), seconds[better[-1]], _BUDGET_SHARE)
+        is_open = "ladder" not in written and not suited["features"].get("speed_change")
+        return _speeds(features, present, situation) if is_open else None
 
 
 def affordable(situation: Situation) -> list[str]:
@@ -81,13 +112,21 @@ def affordable(situation: Situation) -> list[str]:
     return [name for name in seconds if seconds[name] <= allowed_s] or list(seconds)[-1:]
 
 
-def _lower_rungs(top: str, situation: Situation) -> list[dict[str, Any]]:
-    """Smaller encoders, the smallest first, down to one that gives an answer soon."""
+def _speeds(written: dict[str, Any], encoder: str, situation: Situation) -> Upgrade | None:
+    """A larger encoder gains more for its time, so only the largest hears other speeds."""
+    largest, pass_s = next(iter(pass_seconds(situation).items()))
+    if "speed_change" in written or weights.split_version(encoder)[0] != largest:
+        return None
+    return Upgrade("hearing each clip at three speeds", _PASSES_WITH_SPEEDS * pass_s, _BUDGET_SHARE_FOR_SPEEDS)
+
+
+def _smaller_encoders(top: str, situation: Situation) -> list[dict[str, Any]]:
+    """The smallest first, down to one that gives an answer soon."""
     seconds, rungs = pass_seconds(situation), list[dict[str, Any]]()
     for larger, smaller in pairwise(seconds):
         if LADDER[larger] <= LADDER[weights.split_version(top)[0]] and seconds[larger] > _SOON_S:
             with suppress(RaysearchError):  # It is not worth the sweep.
-                rungs.insert(0, {"features": {"encoder": weights.pin(smaller)}})
+                rungs.insert(0, {"encoder": weights.pin(smaller)})
     return rungs
 
 

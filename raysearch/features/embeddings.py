@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from raysearch.audio.speed import at_speed
 from raysearch.features import weights
 from raysearch.features.encoder_front_end import EncoderFrontEnd
 from raysearch.features.front_end import Signals
@@ -15,14 +16,24 @@ from raysearch.features.front_end import Signals
 class Embeddings(EncoderFrontEnd):
     """[layers + 1, 2 * width]: the mean and deviation over time of the encoder's input and of each layer."""
 
+    neurons: float = 0.0
+    speed_change: float = 0.0
     wants_gpu: ClassVar[bool] = True
 
     @property
     def key(self) -> str:
-        return f"embeddings-{self.revision}-{self.version}"
+        more = f"-{self.neurons}-{self.speed_change}" if self.neurons or self.speed_change else ""
+        return f"embeddings-{self.revision}-{self.version}{more}"
+
+    @property
+    def other_speeds(self) -> tuple[float, ...]:
+        return (1 - self.speed_change, 1 + self.speed_change) if self.speed_change else ()
 
     @property
     def gflop_a_second(self) -> float:
+        return self._gflop_a_second_heard() * sum(1 / speed for speed in (1, *self.other_speeds))
+
+    def _gflop_a_second_heard(self) -> float:
         """Fifty frames, with two operations for each of a layer's 12 × width² weights; and the convolutions."""
         settings = weights.read_settings(self.folder())
         if settings["model_type"] == "whisper":
@@ -35,7 +46,8 @@ class Embeddings(EncoderFrontEnd):
         from raysearch.features.encoders import cached_encoder
 
         encoder = cached_encoder(self.folder(), self.key, signals.device)
-        return [encoder.pool(waveform) for waveform in signals.waveforms]
+        heard = ([clip, *(at_speed(clip, speed) for speed in self.other_speeds)] for clip in signals.waveforms)
+        return [np.mean([encoder.pool(version, self.neurons) for version in versions], axis=0) for versions in heard]
 
 
 @dataclass(frozen=True)

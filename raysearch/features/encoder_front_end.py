@@ -18,7 +18,7 @@ from raysearch.features.front_end import FrontEnd
 class EncoderFrontEnd(FrontEnd):
     encoder: str
     """A hub name or a folder. Once pinned, as `weights.pin` spells it, `key` needs neither to be at hand."""
-    packed: Path | None = field(default=None, compare=False)
+    packed: Path | None = field(default=None, compare=False, kw_only=True)
 
     @property
     def version(self) -> str:

@@ -75,15 +75,16 @@ class FrozenEncoder(ABC):
         self.in_bfloat16 = has_fast_bf16(device)
 
     @torch.no_grad()
-    def pool(self, waveform: Waveform) -> NDArray[np.float32]:
+    def pool(self, waveform: Waveform, neurons: float = 0.0) -> NDArray[np.float32]:
         """[layers + 1, 2 * width]: the mean, then the deviation, over time of the input and of each layer.
 
+        That share of a Whisper's feed-forward `neurons` adds to its width.
         Clips go one at a time: in a batch, rounding would depend on a clip's neighbours.
         """
         waveform = long_enough(waveform)
         frames, moments = [], []
         for window in np.array_split(waveform, math.ceil(len(waveform) / self.window)):
-            layers = self.layers(torch.from_numpy(window).to(self.device))
+            layers = self.layers(torch.from_numpy(window).to(self.device), neurons)
             mean = layers.mean(dim=1, keepdim=True)
             moments.append(torch.stack([mean[:, 0], layers.sub_(mean).square_().mean(dim=1)]).cpu().numpy())
             frames.append(layers.shape[1])
@@ -92,17 +93,17 @@ class FrozenEncoder(ABC):
         variance = np.average(variances + (means - overall) ** 2, axis=0, weights=frames)
         return np.hstack([overall, np.sqrt(variance)], dtype=np.float32)
 
-    def layers(self, samples: torch.Tensor) -> torch.Tensor:
+    def layers(self, samples: torch.Tensor, neurons: float = 0.0) -> torch.Tensor:
         """[layers + 1, frames, width] of one window [samples]."""
         inputs = self._inputs(samples)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bfloat16):
-            return torch.cat([state.float() for state in self._states(inputs[None])])
+            return torch.cat([state.float() for state in self._states(inputs[None], neurons)])
 
     @abstractmethod
     def _inputs(self, samples: torch.Tensor) -> torch.Tensor: ...
 
     @abstractmethod
-    def _states(self, inputs: torch.Tensor) -> Iterable[torch.Tensor]:
+    def _states(self, inputs: torch.Tensor, neurons: float) -> Iterable[torch.Tensor]:
         """Each is [1, frames, width]."""
 
 
@@ -118,8 +119,8 @@ class _Whisper(FrozenEncoder):
     def _inputs(self, samples: torch.Tensor) -> torch.Tensor:
         return whisper.log_mel(samples, self.network.shape.num_mel_bins)
 
-    def _states(self, inputs: torch.Tensor) -> Iterable[torch.Tensor]:
-        return self.network.states(inputs)
+    def _states(self, inputs: torch.Tensor, neurons: float) -> Iterable[torch.Tensor]:
+        return self.network.states(inputs, neurons=round(neurons * self.network.shape.encoder_ffn_dim))
 
 
 class _Wav2Vec2(FrozenEncoder):
@@ -137,7 +138,7 @@ class _Wav2Vec2(FrozenEncoder):
             return samples
         return (samples - samples.mean()) / (samples.var(correction=0) + 1e-7).sqrt()
 
-    def _states(self, inputs: torch.Tensor) -> Iterable[torch.Tensor]:
+    def _states(self, inputs: torch.Tensor, neurons: float) -> Iterable[torch.Tensor]:
         return self.network(inputs, output_hidden_states=True).hidden_states
 
 
@@ -154,7 +155,7 @@ class _SpectrogramTransformer(_Wav2Vec2):
         with warnings.catch_warnings(action="ignore"):
             return fbank(samples[None], window_type="hanning", num_mel_bins=self.network.config.num_mel_bins)
 
-    def _states(self, inputs: torch.Tensor) -> Iterable[torch.Tensor]:
+    def _states(self, inputs: torch.Tensor, neurons: float) -> Iterable[torch.Tensor]:
         config, frames = self.network.config, inputs.shape[1]
         padded = torch.nn.functional.pad(inputs, (0, 0, 0, config.max_length - frames))
         if self.preprocessing.get("do_normalize", True):  # Without settings, by AudioSet's mean and deviation.
@@ -162,7 +163,7 @@ class _SpectrogramTransformer(_Wav2Vec2):
                 2 * self.preprocessing.get("std", 4.5689974)
             )
         columns = (config.max_length - config.patch_size) // config.time_stride + 1
-        for state in super()._states(padded):  # Two summary tokens, then the patches, band after band.
+        for state in super()._states(padded, neurons):  # Two summary tokens, then the patches, band after band.
             yield state[:, 2:].unflatten(1, (-1, columns))[:, :, : math.ceil(frames / config.time_stride)].flatten(1, 2)
 
 

@@ -36,10 +36,11 @@ class Whisper(nn.Module):
         self.layers = nn.ModuleList(_Layer(shape) for _ in range(shape.encoder_layers))
         self.layer_norm = nn.LayerNorm(width)
 
-    def states(self, log_mel: Tensor, lengths: Tensor | None = None) -> Iterator[Tensor]:
-        """[batch, half the frames, width] before the first layer and after each.
+    def states(self, log_mel: Tensor, lengths: Tensor | None = None, neurons: int = 0) -> Iterator[Tensor]:
+        """[batch, half the frames, width + neurons] before the first layer and after each.
 
-        log_mel: [batch, frames, bands], zero beyond the lengths [batch].
+        log_mel: [batch, frames, bands], zero beyond the lengths [batch]. A state is followed by the activity of the
+        first `neurons` in the feed-forward block that made it, or by zeros.
         """
         state, valid = functional.gelu(self.conv1(log_mel.mT)), None
         if lengths is not None:
@@ -47,10 +48,15 @@ class Whisper(nn.Module):
             valid = valid_frames(halved(lengths), halved(state.shape[2]))[:, None, None]
         state = functional.gelu(self.conv2(state)).mT.contiguous()
         state = state + self.embed_positions.weight[: state.shape[1]]
+        activity = state.new_zeros(*state.shape[:2], neurons)
+
+        def widened(state: Tensor) -> Tensor:
+            return torch.cat([state, activity[..., :neurons].to(state.dtype)], 2) if neurons else state
+
         for layer in self.layers:
-            yield state
-            state = layer(state, valid)
-        yield self.layer_norm(state)
+            yield widened(state)
+            state, activity = layer(state, valid)
+        yield widened(self.layer_norm(state))
 
 
 def halved(frames: Size) -> Size:
@@ -65,9 +71,11 @@ class _Layer(nn.Module):
         self.self_attn = _Attention(width, shape.encoder_attention_heads)
         self.fc1, self.fc2 = nn.Linear(width, shape.encoder_ffn_dim), nn.Linear(shape.encoder_ffn_dim, width)
 
-    def forward(self, state: Tensor, valid: Tensor | None) -> Tensor:
+    def forward(self, state: Tensor, valid: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The next state, and the feed-forward neurons' activity."""
         state = state + self.self_attn(self.self_attn_layer_norm(state), valid)
-        return state + self.fc2(functional.gelu(self.fc1(self.final_layer_norm(state))))
+        activity = functional.gelu(self.fc1(self.final_layer_norm(state)))
+        return state + self.fc2(activity), activity
 
 
 class _Attention(nn.Module):

@@ -225,11 +225,13 @@ def test_a_slow_encoder_has_smaller_ones_below_it_down_to_a_quick_one(monkeypatc
 
     def encoders_of(audio_s, budget_s):
         rungs = read_space("pretrained").suited(Situation(Hardware(2), 7_000, audio_s, budget_s)).rungs
-        return [(rung.sections["features"]["encoder"].rpartition("-")[2], rung.copies) for rung in rungs]
+        named = [(rung.front_ends()[0].inner, rung.copies) for rung in rungs]
+        return [(each.encoder.rpartition("-")[2] + " thrice" * bool(each.speed_change), n) for each, n in named]
 
     assert encoders_of(19_000, 3600) == [("tiny", 0), ("base", 0), ("small", 0), ("small", 1)]
     assert encoders_of(19_000, 900) == [("tiny", 0), ("base", 0), ("base", 1)]
-    assert encoders_of(1_000, 600) == [("small", 0), ("small", 1)]
+    assert encoders_of(1_000, 300) == [("small", 0), ("small", 1)]
+    assert encoders_of(1_000, 600) == [("small", 0), ("small thrice", 0), ("small thrice", 1)]
 
 
 def test_a_larger_budget_is_offered_the_next_encoder_unless_one_was_named():
@@ -239,7 +241,9 @@ def test_a_larger_budget_is_offered_the_next_encoder_unless_one_was_named():
     )
     assert pretrained.FAMILY.upgrade({}, suited, situation).what == "Whisper-base"
     assert pretrained.FAMILY.upgrade(suited, suited, situation) is None
-    assert pretrained.FAMILY.upgrade({}, {"features": {"encoder": "openai/whisper-small"}}, situation) is None
+    largest = {"encoder": "openai/whisper-small"}
+    assert "three speeds" in pretrained.FAMILY.upgrade({}, {"features": largest}, situation).what
+    assert pretrained.FAMILY.upgrade({}, {"features": largest | {"speed_change": 0.1}}, situation) is None
 
 
 def test_the_family_searches_encoders_layers_and_pooling(saved):
@@ -261,3 +265,32 @@ def test_the_family_searches_encoders_layers_and_pooling(saved):
     (frames,) = features.values()
     np.testing.assert_allclose(model.embed(features)[3], frames[3][1:, :16].mean(axis=0))
     assert list(model.predict(features).argmax(axis=1)) == list(targets)
+
+
+@torch.no_grad()
+def test_neurons_are_pooled_as_the_librarys_own_network_fires_them(saved, monkeypatch):
+    monkeypatch.setattr(encoders, "has_fast_bf16", lambda device: False)
+    clip, network, fired = noise(16_000), whisper().model.encoder, [torch.zeros(1, 50, 32)]
+    for layer in network.layers:
+        layer.fc2.register_forward_pre_hook(lambda _, inputs: fired.append(inputs[0]))
+    log_mel = transformers.WhisperFeatureExtractor(chunk_length=1)(clip, sampling_rate=16_000, return_tensors="pt")
+    states = network(log_mel.input_features, output_hidden_states=True).hidden_states
+    expected = pooled([torch.cat([state, activity[..., :8]], 2) for state, activity in zip(states, fired, strict=True)])
+    np.testing.assert_allclose(encoders.frozen_encoder(saved / "whisper", "cpu").pool(clip, 0.25), expected, atol=1e-3)
+    with pytest.raises(RaysearchError, match="Only a Whisper has"):
+        pretrained.FAMILY.suit({"features": {"encoder": str(saved / "Hubert"), "neurons": 0.5}}, TWO_CORES)
+
+
+def test_a_clip_heard_at_three_speeds_gets_the_mean_of_three_vectors_under_a_key_of_its_own(saved):
+    def tone(hertz, samples):
+        return np.sin(2 * np.pi * hertz * np.arange(samples) / 16_000, dtype=np.float32) * np.hanning(samples).astype(
+            "f"
+        )
+
+    name = str(saved / "whisper")
+    plain, varied = Embeddings(name), Embeddings(name, speed_change=0.25)
+    each = embed(plain, tone(750, 12_802), tone(1000, 9_600), tone(1250, 7_682))
+    found = embed(varied, tone(1000, 9_600))[0]
+    assert np.abs(found - np.mean(list(each), axis=0)).mean() < 0.2 * np.abs(found - each[1]).mean()
+    assert len({plain.key, varied.key, Embeddings(name, neurons=0.25).key}) == 3
+    assert varied.gflop_a_second > 3 * plain.gflop_a_second
