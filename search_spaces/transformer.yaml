@@ -2,13 +2,14 @@ family: transformer
 description: An encoder-only Transformer on Mel bands or MFCCs, with masked pooling.
 waveform:
   share: [0.65, 0.8]
-features: {kind: [mel, mfcc], seconds: [2, 3, 5], scaling: [corpus, clip]}
+features: {kind: [descriptors, mel, mfcc], seconds: [2, 3, 5], scaling: [corpus, clip]}
 model:
   layers: {min: 1, max: 6}
   heads: [2, 3, 4, 6, 8, 12]
-  width: [36, 48, 64, 96, 144, 192]
+  width: [36, 48, 64, 96, 128, 192]
   ffn_width: {min: 64, max: 1024, log: true}
   dropout: {min: 0, max: 0.3}
+  input_dropout: [0, 0.2]
   projection: [linear, scaled]
   positions: [true, false]
   stride: {min: 1, max: 4}
@@ -26,6 +27,9 @@ training:
   max_epochs: 80
   patience: 25
 try_first:
+  - features: {kind: descriptors}
+    model: {layers: 1, width: 128, stride: 2, input_dropout: 0.2}
+    training: {learning_rate: 1.0e-3, cut: 0.5, weight_averaging: 0.7}
   - features: {kind: mel}
     model: {width: 64, stride: 3, pooling: attentive_statistics}
     training: {cut: 0.5, weight_averaging: 0.7, offset_noise: 0.3}
@@ -40,7 +44,7 @@ on_cpu:
   model:
     layers: {min: 1, max: 3}
     heads: [2, 4]
-    width: [48, 64, 96]
+    width: [48, 64, 96, 128]
     ffn_width: [64, 128, 256]
     stride: {min: 2, max: 4}
   training:

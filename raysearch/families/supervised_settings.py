@@ -5,16 +5,19 @@ from typing import Literal
 from pydantic import Field
 
 from raysearch.families.base import Section
+from raysearch.features import descriptors
+from raysearch.features.contours import Contours
 from raysearch.features.front_end import FrontEnd
 from raysearch.features.padded import Padded
 from raysearch.features.spectral import MAX_BANDS, MAX_WINDOW_MS, LogMel, Mfcc
+from raysearch.features.voice import HOP_MS
 from raysearch.networks.encoder import Scaling
 from raysearch.training.augment import Augmentation
 from raysearch.training.trainer import Regimen, Schedule
 
 
 class FeatureSettings(Section):
-    kind: Literal["mfcc", "mel"] = "mfcc"
+    kind: Literal["mfcc", "mel", "descriptors"] = "mfcc"
     coefficients: int = Field(default=36, ge=1, le=128)
     bands: int = Field(default=64, ge=1, le=MAX_BANDS)
     window_ms: int = Field(default=128, ge=1, le=MAX_WINDOW_MS)
@@ -25,16 +28,28 @@ class FeatureSettings(Section):
 
     @property
     def front_end(self) -> FrontEnd:
-        front_end = (Mfcc if self.kind == "mfcc" else LogMel)(self.dimensions, self.window_ms, self.hop_ms)
+        if self.kind == "descriptors":
+            front_end: FrontEnd = Contours(self._step_ms // HOP_MS)
+        else:
+            front_end = (Mfcc if self.kind == "mfcc" else LogMel)(self.dimensions, self.window_ms, self.hop_ms)
         return Padded(front_end, self.seconds) if self.pad_audio else front_end
 
     @property
     def dimensions(self) -> int:
-        return self.coefficients if self.kind == "mfcc" else self.bands
+        return {"mfcc": self.coefficients, "mel": self.bands, "descriptors": 2 * len(descriptors.NAMES)}[self.kind]
 
     @property
     def window_frames(self) -> int:
-        return 1 + round(self.seconds * 1000) // self.hop_ms
+        return 1 + round(self.seconds * 1000) // self._step_ms
+
+    @property
+    def least_std(self) -> float:
+        """Spectra are in dB, but many descriptors move by only hundredths."""
+        return 1e-3 if self.kind == "descriptors" else 1.0
+
+    @property
+    def _step_ms(self) -> int:
+        return max(round(self.hop_ms / HOP_MS), 1) * HOP_MS if self.kind == "descriptors" else self.hop_ms
 
 
 class TrainingSettings(Section):

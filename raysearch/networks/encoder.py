@@ -42,10 +42,18 @@ class SupervisedNetwork(nn.Module):
     target_std: Tensor
 
     def __init__(
-        self, encoder: Encoder, dimensions: int, outputs: int, window: int, scaling: Scaling, head_dropout: float = 0.0
+        self,
+        encoder: Encoder,
+        dimensions: int,
+        outputs: int,
+        window: int,
+        scaling: Scaling,
+        head_dropout: float = 0.0,
+        least_std: float = 1.0,
     ) -> None:
+        """A feature that varies by less than `least_std`, such as a band above a telephone's, is not blown up."""
         super().__init__()
-        self.encoder, self.window, self.scaling = encoder, window, scaling
+        self.encoder, self.window, self.scaling, self.least_std = encoder, window, scaling, least_std
         self.dropout = nn.Dropout(head_dropout)
         self.head = nn.Linear(encoder.size, outputs)
         self.register_buffer("input_mean", torch.zeros(dimensions))

@@ -26,8 +26,6 @@ from raysearch.training.tensors import fill
 
 Schedule = Literal["constant", "cosine"]
 
-# Features are in dB. A band that hardly varies, such as one above a telephone's range, is not blown up.
-_MIN_INPUT_STD = 1.0
 _MAX_STATISTICS_CLIPS = 4000
 _WARM_UP_SHARE = 0.05
 
@@ -204,4 +202,4 @@ def _fit_scaling(network: SupervisedNetwork, frames: Frames, objective: Objectiv
         squares += np.einsum("ij,ij->j", sample, sample)
     mean = total / count
     network.input_mean.copy_(torch.from_numpy(mean))
-    network.input_std.copy_(torch.from_numpy(np.sqrt((squares / count - mean**2).clip(min=_MIN_INPUT_STD**2))))
+    network.input_std.copy_(torch.from_numpy(np.sqrt((squares / count - mean**2).clip(min=network.least_std**2))))

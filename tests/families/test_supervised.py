@@ -14,8 +14,9 @@ from raysearch.errors import RaysearchError
 from raysearch.evaluation.metrics import scorer
 from raysearch.families.base import Context, Hardware, Labelled, ModelState, Situation
 from raysearch.families.registry import find_family
+from raysearch.features.descriptors import Descriptors
 from raysearch.features.frames import Frames
-from raysearch.features.front_end import extract
+from raysearch.features.front_end import Signals, extract
 from raysearch.features.spectral import LogMel, Mfcc
 from raysearch.features.treated import bare
 from raysearch.spaces.space_files import read_space
@@ -234,3 +235,28 @@ def test_built_in_spaces_share_two_front_ends_and_have_starting_points(name, gpu
     space = read_space(name).suited(Situation(Hardware(2, gpus), clips=400, audio_seconds=1000))
     assert set(map(bare, space.front_ends())) == {Mfcc(36, 128, 32), LogMel(64, 128, 32)}
     assert len({space.config(values) for values in space.try_first}) >= 2
+
+
+def test_a_network_learns_from_descriptors_however_small_their_units():
+    family, targets = find_family("transformer"), np.arange(16.0) % 2
+    config = family.settings(
+        features={"kind": "descriptors", "seconds": 0.3}, model=NETWORKS["transformer"][1], training={"max_epochs": 20}
+    )
+    tones = [
+        0.1 * np.sin((0.06 + 0.03 * t) * np.arange(4000 + 99 * at, dtype="f")) for at, t in enumerate(targets.tolist())
+    ]
+    features = extract(family.front_ends(config), tones)
+    model = family.refit(config, Labelled(features, targets), CONTEXT)
+    (frames,) = features.values()
+    np.testing.assert_allclose(frames[0][1], Descriptors().extract(Signals(tones[:1]))[0][3:6].mean(axis=0), atol=1e-5)
+    assert np.median(frames.values.std(axis=0) / model.state().arrays["input_std"]) > 0.5
+    assert list(model.predict(features).argmax(axis=1)) == list(targets)
+
+
+@pytest.mark.parametrize("name", ["transformer", "crnn"])
+def test_descriptors_are_searched_only_when_the_space_is_asked_for(name):
+    def kinds(is_named):
+        space = read_space(name).suited(Situation(Hardware(2), 100, 300, is_named=is_named))
+        return {*space.parameters["features.kind"].values, *(entry["features.kind"] for entry in space.try_first)}
+
+    assert kinds(is_named=True) - kinds(is_named=False) == {"descriptors"}
