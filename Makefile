@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 # The folder whose data/ holds the real corpora, for tests, benchmarks and the paper's tables.
 DATA ?= $(RAYSEARCH_TEST_DATA)
 
-.PHONY: install demo test test-cluster test-gpu lint bench bench-gpu suite paper lock
+.PHONY: install demo test test-cluster test-gpu lint bench bench-gpu suite portfolio paper lock
 
 install: $(INSTALLED)
 
@@ -35,6 +35,9 @@ bench: install
 
 suite: install
 	$(BIN)/python -m benchmarks.suite --data "$(DATA)"
+
+portfolio: install
+	$(BIN)/python -m benchmarks.portfolio --data "$(DATA)" --keep raysearch-runs/portfolio
 
 paper: install
 	$(BIN)/python -m benchmarks.paper --data "$(DATA)"

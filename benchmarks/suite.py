@@ -21,9 +21,12 @@ SCALES = ("intensity", "speaker-age")
 PROBE = Path(__file__).with_name("plain_probe.py")
 
 
-def sweep(table: Path, is_scale: bool, budget: str, workdir: Path) -> tuple[float, float, str]:
+def task_of(corpus: str) -> str:
+    return "regression" if corpus in SCALES else "classification"
+
+
+def sweep(table: Path, task: str, budget: str, workdir: Path) -> tuple[float, float, str]:
     """The score, the seconds and the largest encoder. Nothing is cached beforehand."""
-    task = "regression" if is_scale else "classification"
     where = "--workdir", workdir
     seconds, _ = timed_command("sweep", table, "--task", task, "--cv", 5, "--budget", budget, "--name", "s", *where)
     best = json.loads(timed_command("best", "s", "--json", *where)[1])
@@ -45,7 +48,7 @@ def main() -> None:
             table, is_scale = options.data / "data" / TABLES[name], name in SCALES
             with tempfile.TemporaryDirectory() as scratch:
                 workdir = Path(options.keep or scratch, f"{name}-{budget}")
-                score, seconds, encoder = sweep(table, is_scale, budget, workdir)
+                score, seconds, encoder = sweep(table, task_of(name), budget, workdir)
             if (name, encoder) not in probes:
                 printed = timed(PROBE, table, "--cv", "--encoder", encoder, *["--regression"] * is_scale)[1]
                 probes[name, encoder] = json.loads(printed.splitlines()[-1])

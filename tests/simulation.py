@@ -69,6 +69,7 @@ class Simulation:
     budget_s: float | None
     trials: int | None = None
     are_named: bool = False
+    portfolio: tuple[str, ...] = ()
     seed: int = 0
     restart_s: float = 0.0
     now: float = 0.0
@@ -89,7 +90,7 @@ class Simulation:
         self.clock = Clock(self.budget_s, started_at=0, now=lambda: self.now)
         costs = _Guessed([self.outer], False, self.kinds)
         self.admission = Admission([self.outer], costs, 2, self.budget_s, self._lacking_s, self.are_named)
-        self.planner = Planner(self.admission, self.clock, self.trials)
+        self.planner = Planner(self.admission, self.clock, self.trials, self.portfolio)
         self._outputs, self._folds_run = {}, {}
 
     def run(self):

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from raysearch.corpus.task import Outputs
 from raysearch.section import Section
@@ -15,6 +15,7 @@ Vectors = NDArray[np.float32]
 """[clips, dimensions]"""
 
 _BLOCK_CLIPS = 1_024
+_GAMMA = 0.5
 _LINEAR_COSTS = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
 _RIDGE_COSTS = (3e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 1e-2, 1e-1)
 _RBF_COSTS = (0.3, 1.0, 3.0, 10.0, 100.0)
@@ -26,12 +27,18 @@ class BackEndSettings(Section):
     class_weight: Literal["balanced", "none"] = "balanced"
     scaling: Literal["standard", "global"] = "standard"
     """Unit variance for each dimension, or only on average, which keeps their relative sizes."""
-    gamma: float = Field(default=0.5, gt=0)
+    gamma: float = Field(default=_GAMMA, gt=0)
     """The RBF kernel is exp(-gamma · mean squared difference of the scaled vectors)."""
     epsilon: float = Field(default=0.1, ge=0)
     """Half the width of an SVR's tube, in standard deviations of the target."""
     cost: float | None = Field(default=None, gt=0)
     """C. Without it, every fit tries the kind's grid and keeps the best on held-out clips."""
+
+    @field_validator("gamma")
+    @classmethod
+    def _only_for_rbf(cls, gamma: float, info: ValidationInfo) -> float:
+        """So that two linear machines that differ in nothing else are one configuration, and one trial."""
+        return gamma if info.data.get("kind", "").startswith("rbf") else _GAMMA
 
     @property
     def is_rbf(self) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -35,14 +35,15 @@ Kind = TypeVar("Kind", Refit, JointFit)
 class Planner:
     """Call `begin` and `end` for each fit. The first of `outer_folds` is the main search."""
 
-    def __init__(self, admission: Admission, clock: Clock, trials: int | None) -> None:
+    def __init__(self, admission: Admission, clock: Clock, trials: int | None, portfolio: Sequence[str] = ()) -> None:
+        """Under a budget, the first trials are of the spaces in `portfolio`, in that order."""
         self.outer_folds, self.admission = admission.outer_folds, admission
         self.is_settling = False
         """Whether the trials are over, and only the last folds, fusions and final fits remain."""
         self.running: dict[Fitting, float] = {}
         """With the time at which each should end."""
         self._clock, self._trials, self._costs, self._slots = clock, trials, admission.costs, admission.slots
-        self._is_budgeted = math.isfinite(clock.end)
+        self._portfolio, self._is_budgeted = portfolio, math.isfinite(clock.end)
         self._attempted: set[Fitting] = set()
         self._folds_s: dict[Study, float] = defaultdict(float)
         self._fits: Counter[OuterFold] = Counter()
@@ -162,11 +163,14 @@ class Planner:
             yield from self._budgeted_search(self.admission.spaces(self._left_s, is_idle=True))
 
     def _budgeted_search(self, admitted: list[str]) -> Iterator[Spend]:
-        # A space that the user named runs at least once. Any other waits until its first trial is the best buy.
-        for space in admitted if self.admission.are_named else ():
+        # A space that the user named runs at least once. One that is in no list waits until it is the best buy.
+        listed = admitted if self.admission.are_named else [space for space in self._portfolio if space in admitted]
+        for at, space in enumerate(listed):
             for outer in self.outer_folds:
-                if not outer.studies[space].started:
-                    yield from self._next_trial(outer, outer.studies[space], admitted)
+                study = outer.studies[space]
+                so_far = study.started if self.admission.are_named else len(study.records) + len(study.running)
+                if so_far <= listed[:at].count(space):
+                    yield from self._next_trial(outer, study, admitted)
         for outer in sorted(self.outer_folds, key=lambda o: sum(self._spent_s(o, s) for s in o.studies.values())):
             studies = [outer.studies[space] for space in admitted]
             for study in sorted(studies, key=partial(self._gain_a_second, outer), reverse=True):

@@ -80,15 +80,16 @@ def loss_terms(task: Task, targets: Targets, outputs: Outputs) -> Outputs:
     return probabilities(outputs)[np.arange(len(targets)), targets.astype(np.int64)].astype(np.float32)
 
 
-def select_greedily(task: Task, terms: Outputs, weights: Floats) -> Floats:
-    """[members]: each round adds, with replacement, the member that most lowers the loss (Caruana and others, 2004).
+def ensemble_losses(task: Task, terms: Outputs, weights: Floats) -> Outputs:
+    """The log loss or the squared error: accuracy moves in steps, and chasing it fits the held-out clips."""
+    return (np.square(terms) if task.is_regression else -np.log(terms + 1e-9)) @ weights.astype(np.float32)
 
-    The loss is the log loss or the squared error: accuracy moves in steps, and chasing it fits the held-out clips.
-    """
+
+def select_greedily(task: Task, terms: Outputs, weights: Floats) -> Floats:
+    """[members]: each round adds, with replacement, the member that most lowers the loss (Caruana and others, 2004)."""
     counts, total = np.zeros(len(terms)), np.zeros(terms.shape[1], np.float32)
     for size in range(1, ROUNDS + 1):
-        means = (total + terms) / size  # [members, clips]: the ensemble with each member added
-        losses = (np.square(means) if task.is_regression else -np.log(means + 1e-9)) @ weights.astype(np.float32)
+        losses = ensemble_losses(task, (total + terms) / size, weights)  # With each member added.
         if np.count_nonzero(counts) == MOST_MEMBERS:
             losses[counts == 0] = np.inf
         best = int(np.argmin(losses))

@@ -157,6 +157,15 @@ class Space:
         unused = {} if copies and self.copies else {"share": 0}
         return self.with_waveform((self.sections.get("waveform") or {}) | {"copies": copies} | unused)
 
+    def trying_first(self, entries: list[Any]) -> "Space":
+        """Those that lie inside the space replace its `try_first`."""
+        inside = []
+        for entry in entries:
+            with suppress(RaysearchError):
+                self._starting_point(entry, "try_first")
+                inside.append(entry)
+        return replace(self, sections=self.sections | {"try_first": inside}) if inside else self
+
     def with_waveform(self, section: dict[str, Any]) -> "Space":
         return replace(self, sections=waveform_replaced(self.sections, section))
 
@@ -252,12 +261,7 @@ class Space:
         space = replace(self, sections=sections, on_cpu={}, source=f"{self.source or self.name}, on_cpu")
         if "try_first" in self.on_cpu:
             return replace(space, sections=sections | {"try_first": self.on_cpu["try_first"]})
-        still_inside = []
-        for entry in self.sections.get("try_first") or []:
-            with suppress(RaysearchError):
-                space._starting_point(entry, "try_first")
-                still_inside.append(entry)
-        return replace(space, sections=sections | {"try_first": still_inside}) if still_inside else space
+        return space.trying_first(self.sections.get("try_first") or [])
 
     @property
     def _feature_parameters(self) -> dict[str, Parameter]:

@@ -19,6 +19,7 @@ from raysearch.search.journal import open_storage
 from raysearch.search.study import Study
 from raysearch.selection.contest import Contest
 from raysearch.selection.folds import Folds
+from raysearch.spaces.portfolio import portfolio_order
 from raysearch.sweeps.evidence import Evidence, fixed_folds
 from raysearch.sweeps.extraction import Extractions
 from raysearch.sweeps.fits import Checkpoints, Fits
@@ -45,7 +46,7 @@ class Search:
         self._leader = Leader(sweep, self.evidence[MAIN_FOLD])
         costs, seconds = Costs(outer_folds, bool(sweep.hardware.gpus)), self._extractions.seconds
         admission = Admission(outer_folds, costs, sweep.pool.slots, request.budget_s, seconds, bool(request.spaces))
-        self.planner = Planner(admission, sweep.clock, request.trials)
+        self.planner = Planner(admission, sweep.clock, request.trials, () if request.spaces else portfolio_order())
         self._extraction: Extraction | None = None
         for record in self.records:
             on_trial(record)

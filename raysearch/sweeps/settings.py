@@ -14,6 +14,7 @@ from raysearch.evaluation.shortcuts import describe
 from raysearch.families.base import Hardware, Situation, Upgrade
 from raysearch.models.composite import Single
 from raysearch.records import SweepRecord
+from raysearch.spaces.portfolio import with_portfolio
 from raysearch.spaces.space import Space
 from raysearch.spaces.space_files import parse_space
 from raysearch.sweeps.inputs import Inputs
@@ -91,6 +92,7 @@ def _take_up(settings: SweepSettings, wanted: Sequence[Space], inputs: Inputs, h
     may_drop = bool(settings.spaces) or (not request.spaces and len(wanted) > 1)
     spaces, record.notes = suit(wanted, inputs.corpus, hardware, request, may_drop)
     for space in (_started_from(space, inputs.warm_start.models.get(space.family_name)) for space in spaces):
+        space = space if request.spaces else with_portfolio(space)
         earlier = settings.spaces.get(space.name)
         if earlier:  # An upgrade leaves the treatment of the audio as it was.
             space = space.with_waveform(earlier.get("waveform", {}))

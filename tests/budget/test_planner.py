@@ -140,3 +140,11 @@ def test_a_budget_climbs_a_ladder_as_far_as_it_reaches_and_a_number_of_trials_sk
     assert list(dict.fromkeys(record.config["features"]["detail"] for record in records)) == details
     assert len(made.outer.contest.races["encoder"].candidates) == len(records)
     assert made.outer.studies["encoder"].rung_reached == 2 + details[-1]
+
+
+def test_the_portfolio_runs_first_in_its_order_as_far_as_the_budget_admits_it():
+    kinds = {"cheap": CHEAP, "dear": Kind(fit_s=20, guess_s=20, scores_every_fold=True), "vast": Kind(guess_s=9e3)}
+    begun = Simulation(kinds, 600, portfolio=("dear", "vast", "dear", "cheap", "dear")).run().begun
+    spaces = [spend.study.space.name for _, spend in begun if isinstance(spend, NewTrial)]
+    assert spaces[:4] == ["cheap", "dear", "dear", "dear"]  # The cheapest always gives the first answer.
+    assert "vast" not in spaces
