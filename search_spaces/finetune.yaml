@@ -11,13 +11,14 @@ model:
   pooling: [attentive_statistics, statistics]
 training:
   learning_rate: {min: 2.0e-4, max: 3.0e-3, log: true}
-  pretrained_rate: {min: 5.0e-6, max: 1.0e-4, log: true}
-  cut: [0.1, 0.3]
-  time_mask: [0, 0.15]
-  feature_mask: [0, 0.15]
+  pretrained_rate: {min: 5.0e-6, max: 4.0e-5, log: true}
+  cut: [0.2, 0.4]
+  time_mask: [0.1, 0.2]
+  feature_mask: [0.1, 0.2]
   max_epochs: 10
 try_first:
-  - {}
+  - waveform: {share: 0.25}
+    training: {time_mask: 0.1, feature_mask: 0.1}
   - model: {lora_rank: 8}
 
 on_cpu:

@@ -66,9 +66,9 @@ class FinetuneModel(NetworkSettings):
 
 class FinetuneTraining(TrainingSettings):
     learning_rate: float = Field(default=1e-3, gt=0)
-    pretrained_rate: float = Field(default=5e-5, gt=0)
+    pretrained_rate: float = Field(default=1.5e-5, gt=0)
     batch_size: int = Field(default=16, ge=2, le=4096)
-    cut: float = Field(default=0.1, ge=0, le=0.9)
+    cut: float = Field(default=0.2, ge=0, le=0.9)
     max_epochs: int = Field(default=6, ge=1)
 
     @property

@@ -8,6 +8,7 @@ from raysearch.networks.pooling import Pooling, PoolingKind
 from raysearch.networks.whisper import Whisper, halved
 
 MOST_DEVIATIONS = 5.0
+_MEAN_MOMENTUM = 0.1
 
 
 class TunedEncoder(Encoder):
@@ -43,6 +44,12 @@ class TunedEncoder(Encoder):
         pooled = torch.cat(layers, 1)
         if not self.is_scaled:
             return pooled
+        if self.training:
+            # Training shifts every clip's vector alike, which would throw the fitted head. So the mean follows it,
+            # and no gradient asks for such a shift (as in batch renormalisation: Ioffe, 2017).
+            of_batch = pooled.mean(0)
+            self.mean.lerp_(of_batch.detach(), _MEAN_MOMENTUM)
+            pooled = pooled - (of_batch - of_batch.detach())
         scaled = ((pooled - self.mean) * self.precision).clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS)
         return (scaled.unflatten(1, (len(layers), -1)) * self.layer_weights.exp()[:, None]).flatten(1)
 
