@@ -36,9 +36,9 @@ from raysearch.spaces.space_files import parse_space, read_space
 from raysearch.sweeps.evidence import fixed_folds
 from raysearch.sweeps.store import Store
 
-CANDIDATES = {"pretrained": 24, "functionals": 24, "fisher_vectors": 8, "audio_words": 6, "transformer": 1, "crnn": 1}
+CANDIDATES = {"pretrained": 24, "functionals": 16, "fisher_vectors": 8, "audio_words": 6, "transformer": 1, "crnn": 1}
 QUICK_ENCODER = {"features": {"encoder": "openai/whisper-base", "neurons": 0.25}}
-SITUATION = Situation(Hardware(2), clips=1_000, audio_seconds=3_000, augment=False)
+SITUATION = Situation(Hardware(2), clips=1_000, audio_seconds=3_000, augment=False, is_named=False)
 MOST_ENTRIES, LEAST_GAIN = 10, 0.001
 RANDOM_LISTS = 10
 
@@ -62,7 +62,8 @@ def candidates(counts: dict[str, int]) -> dict[str, Entry]:
             drawn = {key: _draw(parameter, generator) for key, parameter in space.parameters.items()}
             values = space.nearest_valid(drawn | listed)
             document = config_document(space.family_name, space.config(values))
-            found[f"{name}-{number}"] = Entry(name, values, document, bool(listed))
+            if all(document != entry.document for entry in found.values()):
+                found[f"{name}-{number}"] = Entry(name, values, document, bool(listed))
     return found
 
 

@@ -7,7 +7,7 @@ features:
   deltas: [true, false]
   whitening: [0.0, 0.5, 1.0]
 model:
-  words: [250, 500, 1000, 2000]
+  words: [1000, 2000]
   assignments: {min: 1, max: 60, log: true}
 back_end:
   kind: [rbf_ridge, rbf_svm, linear_svm]

@@ -8,7 +8,6 @@ features:
   dimensions: [32, 64, 96]
 model:
   components: [8, 16, 32, 64]
-  variances: [true, false]
   power: [0.5, 1.0]
 back_end:
   kind: [ridge, rbf_ridge, linear_svm]

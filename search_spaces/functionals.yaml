@@ -3,17 +3,13 @@ description: Statistics of pitch, loudness, voice quality and spectrum, into a l
 waveform:
   share: [0.25, 0.5, 0.75]
 features:
-  quality: [true, false]
   mfcc: [true, false]
   mel: [true, false]
   deltas: [true, false]
 model:
   voiced: [true, false]
-  contour: [true, false]
-  shape: [true, false]
-  correlations: [true, false]
 back_end:
-  kind: [rbf_ridge, ridge, rbf_svm, linear_svm]
+  kind: [rbf_ridge, ridge, rbf_svm]
   gamma: {min: 0.1, max: 1.0, log: true}
 try_first:
   - back_end: {kind: rbf_ridge}

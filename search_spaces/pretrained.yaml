@@ -5,14 +5,12 @@ waveform:
 features:
   encoder: auto
 model:
-  first: [0.0, 0.25, 0.5]
+  first: [0.0, 0.25]
   last: [0.75, 1.0]
   groups: [4, 13]
-  pooling: [both, mean]
 back_end:
-  # An RBF machine did no better on vectors this wide, and would store every training clip's.
-  kind: [ridge, linear_svm]
+  # An SVM did worse on vectors this wide. An RBF machine did no better, and would store every training clip's.
+  kind: ridge
 try_first:
   - model: {first: 0.25}
   - model: {first: 0.0}
-  - model: {first: 0.25, pooling: mean}

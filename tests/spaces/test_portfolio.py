@@ -22,4 +22,4 @@ def test_linear_machines_that_differ_only_in_gamma_are_one_configuration():
         values = space.try_first[0] | {"back_end.kind": kind}
         return len({space.config(values | {"back_end.gamma": gamma}).model_dump_json() for gamma in (0.2, 0.9)})
 
-    assert (distinct("ridge"), distinct("linear_svm"), distinct("rbf_ridge")) == (1, 1, 2)
+    assert (distinct("ridge"), distinct("rbf_ridge")) == (1, 2)
