@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 from raysearch.budget.admission import Admission
 from raysearch.budget.clock import Clock
 from raysearch.budget.costs import WORKERS_START_S
-from raysearch.budget.spends import Fitting, JointFit, NewTrial, OuterFold, Refit, Spend
+from raysearch.budget.spends import Extraction, Fitting, JointFit, NewTrial, OuterFold, Refit, Spend
 from raysearch.records import HeldOut
 from raysearch.search.study import Study
 from raysearch.selection.candidates import Candidate, Row
@@ -45,6 +46,7 @@ class Planner:
         self._clock, self._trials, self._costs, self._slots = clock, trials, admission.costs, admission.slots
         self._portfolio, self._is_budgeted = portfolio, math.isfinite(clock.end)
         self._attempted: set[Fitting] = set()
+        self._extractions_due: dict[str, float] = {}
         self._folds_s: dict[Study, float] = defaultdict(float)
         self._fits: Counter[OuterFold] = Counter()
         self._ranked: dict[OuterFold, tuple[int, Candidate]] = {}
@@ -119,9 +121,10 @@ class Planner:
             untried = [study for study in outer.studies.values() if not study.started and not study.is_exhausted]
             if outer.contest.trials or outer in busy or not untried:
                 continue
-            lacking_s = self.admission.extraction_s
-            study = min(untried, key=lambda s: lacking_s([s.space.name]) + self._costs.trial_s(outer, s))
-            own = {study.space.name: self._rung(study)}
+            lacking_s, rounds = self.admission.extraction_s, max(len(self.outer_folds) / self._slots, 1)
+            study = min(untried, key=lambda s: lacking_s([s.space.name]) + rounds * self._costs.trial_s(outer, s))
+            # The first answer waits for no copies, unless the user fixed the spaces or their trials.
+            own = {study.space.name: self._rung(study) if self.admission.are_named or self._trials else study.rung}
             if self.admission.lacking_s(own):
                 wanted = {space: outer.studies[space].rung for space in self.admission.spaces(self._left_s)}
                 extraction = self.admission.extraction(study.space.name, wanted | own, self._clock.now(), 0)
@@ -153,7 +156,7 @@ class Planner:
         if not self._is_budgeted:
             turns = [(outer, outer.studies[space]) for space in admitted for outer in self.outer_folds]
             for outer, study in sorted(turns, key=lambda turn: turn[1].started):
-                yield from self._next_trial(outer, study, admitted)
+                yield from filter(self._can_start, self._next_trial(outer, study, admitted))
             return
         is_idle = not self.running
         for spend in self._budgeted_search(admitted):
@@ -165,17 +168,34 @@ class Planner:
     def _budgeted_search(self, admitted: list[str]) -> Iterator[Spend]:
         # A space that the user named runs at least once. One that is in no list waits until it is the best buy.
         listed = admitted if self.admission.are_named else [space for space in self._portfolio if space in admitted]
+        longest_s = math.inf
         for at, space in enumerate(listed):
             for outer in self.outer_folds:
                 study = outer.studies[space]
                 so_far = study.started if self.admission.are_named else len(study.records) + len(study.running)
-                if so_far <= listed[:at].count(space):
-                    yield from self._next_trial(outer, study, admitted)
+                for spend in self._next_trial(outer, study, admitted) if so_far <= listed[:at].count(space) else ():
+                    if not self._can_start(spend):
+                        # Its features wait for the running fits. A longer fit begun now would put them off again.
+                        due = self._extractions_due.setdefault(space, self._clock.now() + self._busy_s)
+                        longest_s = min(longest_s, due - self._clock.now())
+                    elif isinstance(spend, Extraction) or spend.seconds <= longest_s:
+                        yield spend
         for outer in sorted(self.outer_folds, key=lambda o: sum(self._spent_s(o, s) for s in o.studies.values())):
             studies = [outer.studies[space] for space in admitted]
             for study in sorted(studies, key=partial(self._gain_a_second, outer), reverse=True):
-                yield from self._next_folds(outer, study.space.name, self._search_deadline)
-                yield from self._next_trial(outer, study, admitted)
+                folds = self._next_folds(outer, study.space.name, self._search_deadline)
+                for spend in chain(folds, self._next_trial(outer, study, admitted)):
+                    if self._can_start(spend) and spend.seconds <= longest_s:
+                        yield spend
+
+    @property
+    def _busy_s(self) -> float:
+        """Until the last running fit should have ended."""
+        return max(self.running.values(), default=0) - self._clock.now()
+
+    def _can_start(self, spend: Spend) -> bool:
+        """An extraction needs every slot, and the free ones would stand idle until then."""
+        return not isinstance(spend, Extraction) or self._busy_s <= max(spend.seconds, WORKERS_START_S)
 
     def _next_trial(self, outer: OuterFold, study: Study, admitted: list[str]) -> Iterator[Spend]:
         is_hopeless = not study.best and len(study.records) >= _MOST_FAILURES_WITHOUT_A_SCORE
@@ -190,10 +210,7 @@ class Planner:
             yield trial
             return
         now, wanted = self._clock.now(), {space: self._rung(outer.studies[space]) for space in admitted}
-        extraction = self.admission.extraction(study.space.name, wanted | {study.space.name: rung}, now, self._left_s)
-        # The other slots would stand idle until the last running fit has ended.
-        if max(self.running.values(), default=now) - now <= max(extraction.seconds, WORKERS_START_S):
-            yield extraction
+        yield self.admission.extraction(study.space.name, wanted | {study.space.name: rung}, now, self._left_s)
 
     def _rung(self, study: Study) -> int:
         """A number of trials is a number of trials on one rung."""

@@ -148,3 +148,10 @@ def test_the_portfolio_runs_first_in_its_order_as_far_as_the_budget_admits_it():
     spaces = [spend.study.space.name for _, spend in begun if isinstance(spend, NewTrial)]
     assert spaces[:4] == ["cheap", "dear", "dear", "dear"]  # The cheapest always gives the first answer.
     assert "vast" not in spaces
+
+
+def test_long_trials_do_not_keep_putting_off_the_portfolios_features():
+    kinds = {name: Kind(fit_s=each, guess_s=each, scores_every_fold=True) for name, each in {"a": 40, "b": 60}.items()}
+    kinds["encoder"] = Kind(extraction_s=6, guess_s=70, scores_every_fold=True)
+    begun = Simulation(kinds, 3000, portfolio=("b", "encoder")).run().begun
+    assert min(at for at, spend in begun if isinstance(spend, Extraction)) <= 140  # After two trials and their refits.
