@@ -28,7 +28,8 @@ _UNBUDGETED_S = 900.0
 _SOON_S = 120.0
 _NEURONS, _MOST_CLIPS_WITH_NEURONS = 0.25, 4_000
 """They double the shards, and the time of a fit."""
-_SPEED_CHANGE, _BUDGET_SHARE_FOR_SPEEDS = 0.1, 0.5
+_SPEED_CHANGE, _BUDGET_SHARE_FOR_SPEEDS = 0.1, 0.2
+"""It gains less than the perturbed copies do, and triples their cost."""
 _PASSES_WITH_SPEEDS = 7
 """The clips at one speed first; then they and their first copies at three."""
 
