@@ -17,11 +17,11 @@ from benchmarks import plain_sweep
 from benchmarks.harness import parser_with_data, print_row
 from benchmarks.plain_loop import plain_epochs
 from raysearch.audio.decode import load
-from raysearch.corpus.task import Task
 from raysearch.evaluation.metrics import scorer
 from raysearch.families.base import Context, Labelled
 from raysearch.families.registry import find_family
 from raysearch.features.front_end import extract
+from raysearch.tasks import Classes
 
 ROOT = Path(__file__).parent.parent
 # (layers, heads, FFN width): every value that the yardstick's space allows is here.
@@ -35,7 +35,7 @@ def our_fit(rows: list[dict[str, str]], folder: Path, space: Path, epochs: int, 
     family = find_family(document["family"])
     training = document["training"] | {"learning_rate": LEARNING_RATE, "max_epochs": epochs, "patience": epochs}
     config = family.settings(features=document["features"], model=document["model"] | model, training=training)
-    task = Task("classification", tuple(sorted({row["label"] for row in rows})))
+    task = Classes(tuple(sorted({row["label"] for row in rows})))
     splits = []
     for split in ("train", "dev"):
         clips = [row for row in rows if row["split"] == split]

@@ -22,6 +22,7 @@ from raysearch.networks.residual import resnest
 from raysearch.networks.transformer import Transformer
 from raysearch.networks.tuned_encoder import TunedEncoder
 from raysearch.networks.whisper import Whisper, WhisperShape
+from raysearch.tasks import Classes
 from raysearch.training.scoring import Scorer
 from raysearch.training.trainer import Regimen, Trainer
 
@@ -108,7 +109,7 @@ def ours(size: Size, device: str) -> Iterator[object]:
     (train_x, train_y), (dev_x, _) = random_clips(TRAIN_CLIPS, size), random_clips(DEV_CLIPS, size)
     network = SupervisedNetwork(encoder_of(size), size.bands, CLASSES, size.frames, "none")
     train, targets = Frames.of(list(train_x.numpy())), train_y.double().numpy()
-    trainer = Trainer(network, train, targets, CLASSES, Regimen(LEARNING_RATE), device)
+    trainer = Trainer(network, train, targets, Classes(tuple(map(str, range(CLASSES)))), Regimen(LEARNING_RATE), device)
     scorer = Scorer(network, Frames.of(list(dev_x.numpy())), capture=True)
     while True:
         trainer.train_epoch()

@@ -19,15 +19,13 @@ from benchmarks.suite import TABLES, task_of
 from raysearch.corpus.options import CorpusOptions
 from raysearch.corpus.read import read_corpus
 from raysearch.corpus.splits import given_partition
-from raysearch.evaluation.metrics import default_metric
 from raysearch.families.base import Hardware, Situation
-from raysearch.models.calibration import clip_weights
 from raysearch.models.state_file import read_state
 from raysearch.records import MAIN_FOLD
 from raysearch.search.journal import read_trials
 from raysearch.selection.contest import Contest
 from raysearch.selection.folds import Folds
-from raysearch.selection.fusion import ensemble_losses, loss_terms, select_greedily
+from raysearch.selection.fusion import select_greedily
 from raysearch.spaces.parameters import Choice, Parameter, Values
 from raysearch.spaces.portfolio import PORTFOLIO_FILE
 from raysearch.spaces.schema import nest
@@ -84,7 +82,7 @@ def held_out(corpus_name: str, table: Path, entries: dict[str, Entry], workdir: 
     timed_command("sweep", table, "--task", task, "--name", corpus_name, *arguments)
     store, corpus = Store(workdir, corpus_name), read_corpus(str(table), CorpusOptions(task=task))
     held = fixed_folds(store, MAIN_FOLD, corpus, given_partition(corpus), seed=0)
-    contest = Contest(Folds.of(corpus.task, default_metric(corpus.task), corpus.targets, corpus.groups, held))
+    contest = Contest(Folds.of(corpus.task, corpus.task.default_metric, corpus.targets, corpus.groups, held))
     for trial in read_trials(store.folder):
         by_fold = read_state(store.trial_path("held_out", MAIN_FOLD, trial.name)).arrays
         contest.enter(trial.space, trial.space, np.concatenate([by_fold[str(fold)] for fold in range(len(held))]))
@@ -94,9 +92,9 @@ def held_out(corpus_name: str, table: Path, entries: dict[str, Entry], workdir: 
 def log_loss_of_fusion(contest: Contest, names: list[str]) -> float:
     """In logarithms, so that a tenth off one corpus's loss counts as much as a tenth off another's."""
     task, targets = contest.folds.task, contest.folds.targets
-    terms = np.stack([loss_terms(task, targets, contest.trials[name].outputs) for name in names])
-    weights = clip_weights(task, contest.folds.metric, targets)
-    return float(np.log(ensemble_losses(task, select_greedily(task, terms, weights) @ terms, weights)))
+    terms = np.stack([task.loss_terms(targets, contest.trials[name].outputs) for name in names])
+    weights = task.clip_weights(contest.folds.metric, targets)
+    return float(np.log(task.loss(select_greedily(task, terms, weights) @ terms, weights)))
 
 
 def learn(contests: list[Contest]) -> list[str]:

@@ -4,9 +4,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from raysearch.corpus.task import Task
+from raysearch.errors import RaysearchError, suggest
 from raysearch.evaluation.metrics import ranking_metric
 from raysearch.evaluation.scores import Scores
+from raysearch.tasks import Task
 
 MAIN_FOLD = "main"
 """The search that gives the configurations and bundles. Outer folds are `fold-1` and so on."""
@@ -96,6 +97,9 @@ class ModelResult(BaseModel):
     trial: int | None = None
     members: dict[str, float] = Field(default_factory=dict)
     """A fusion's models and their weights."""
+    member_configs: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    threshold: float | None = None
+    """With `--min-sensitivity`, the least probability of the positive class at which it is the answer."""
     held_out: str
     """What `dev` was measured on: `folds`, `dev`, a part such as `1 of 4 folds`, or `search`: a trial's score."""
     is_estimate: bool = False
@@ -110,9 +114,11 @@ class ModelResult(BaseModel):
     latency_ms: float | None = None
     """From waveform to prediction, for each clip, on one core."""
     bundle: str | None = None
-    """Relative to the sweep's folder, as is `predictions`."""
+    """Relative to the sweep's folder, as are `predictions` and `errors`."""
     predictions: str | None = None
-    """A CSV of the test clips: `id, path, speaker, label, prediction`, then `p(CLASS)` for each class."""
+    """A CSV of the test clips: `id, path, speaker, label, prediction`, `p(CLASS)` for each class, and `right`."""
+    errors: str | None = None
+    """A CSV of every held-out clip, the most confidently wrong first."""
     attention: list[list[float]] | None = None
     importances: dict[str, float] = Field(default_factory=dict)
 
@@ -138,3 +144,10 @@ class Results(BaseModel):
     @property
     def winner(self) -> ModelResult:
         return self.models[0]
+
+    def row(self, name: str | None) -> ModelResult:
+        """The winner's, unless another is named."""
+        rows = {row.name: row for row in self.models}
+        if name and name not in rows:
+            raise RaysearchError(f"The sweep '{self.sweep.name}' has no model '{name}'. {suggest(name, rows)}")
+        return rows[name] if name else self.winner

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -85,3 +86,25 @@ def made_up():
     from tests.made_up import make_sweep
 
     return make_sweep
+
+
+@pytest.fixture(scope="session")
+def one_condition(tmp_path_factory):
+    """The option for a robustness grid that takes no time."""
+    path = tmp_path_factory.mktemp("grid") / "grid.yaml"
+    path.write_text("gain: [-6]")
+    return "--robustness-grid", path
+
+
+@pytest.fixture
+def browser():
+    """Chromium, which can reach nothing but loopback."""
+    from playwright.sync_api import sync_playwright
+
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not on PATH")
+    options = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+    options.append("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    with sync_playwright() as playwright:
+        yield (started := playwright.chromium.launch(executable_path=shutil.which("chromium"), args=options))
+        started.close()

@@ -5,14 +5,14 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from raysearch.corpus.task import Task
 from raysearch.evaluation.assess import assess
-from raysearch.evaluation.metrics import default_metric, measure_all
+from raysearch.evaluation.metrics import measure_all
 from raysearch.evaluation.verdicts import verdicts
 from raysearch.records import ModelResult, Results, RobustnessRow, SweepRecord, Table, TrialRecord
 from raysearch.reporting.spreadsheet import write_csv
+from raysearch.tasks import Classes
 
-AWKWARD = Task("classification", ("<b>fear</b>", "=1+1", "$x^$", "_喜び"))
+AWKWARD = Classes(("<b>fear</b>", "=1+1", "$x^$", "_喜び"))
 GRID = {"drop_block": (0.15, 0.2), "shorten": (0.5, 0.7, 0.9), "noise": (0, 10, 20), "telephone": (None,)}
 
 
@@ -20,7 +20,7 @@ def make_sweep(
     folder, task=AWKWARD, spaces=("transformer", "paper/resnet"), trials=3, name="emotions", uid="a1b2c3d4e5"
 ):
     random = np.random.default_rng(0)
-    metric = default_metric(task)
+    metric = task.default_metric
     targets, speakers = np.arange(120.0) % 4, [f"s{clip // 10}" for clip in range(120)]
     signal = targets[:, None] if task.is_regression else np.eye(4)[targets.astype(int)]
     corpus = {

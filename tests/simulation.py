@@ -12,14 +12,14 @@ from raysearch.budget.clock import Clock
 from raysearch.budget.costs import Costs
 from raysearch.budget.planner import Planner
 from raysearch.budget.spends import Extraction, NewTrial, OuterFold
-from raysearch.corpus.task import Task
 from raysearch.records import TrialRecord
 from raysearch.search.study import Study
 from raysearch.selection.contest import Contest
 from raysearch.selection.folds import Folds
 from raysearch.spaces.space_files import parse_space
+from raysearch.tasks import Classes
 
-TASK = Task("classification", ("a", "b", "c"))
+TASK = Classes(("a", "b", "c"))
 CLIPS, FOLDS = 240, 4
 QUALITY = {"quality": {"min": 0.0, "max": 1.0}}
 

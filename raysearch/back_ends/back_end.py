@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, ValidationInfo, field_validator
 
-from raysearch.corpus.task import Outputs
 from raysearch.section import Section
+from raysearch.tasks import Outputs
 
 Vectors = NDArray[np.float32]
 """[clips, dimensions]"""

@@ -5,13 +5,15 @@ Rows are the clips and then each of their perturbed copies. `shares` gives the w
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from raysearch.back_ends.back_end import BackEnd, BackEndSettings, Vectors, blocks, rbf, scaled
-from raysearch.back_ends.margins import Dual, Floats, Goal, Primal, Problem, Solution, fit_intervals
+from raysearch.back_ends.margins import Dual, Goal, Primal, Problem, Solution, fit_intervals, side_by_side
 from raysearch.corpus.corpus import Indices
-from raysearch.corpus.task import Outputs, Targets, Task
+from raysearch.tasks import Floats, Outputs, Targets, Task, labelled
+from raysearch.tasks.base import BaseTask
 
 EXACT_KERNEL_CLIPS = 8_000
 """Past this, an RBF machine is built on `LANDMARKS` of the clips (Nyström), so memory grows linearly."""
@@ -19,8 +21,6 @@ LANDMARKS = 3_000
 
 # A dimension that hardly varied in training must not decide a prediction alone.
 _MOST_DEVIATIONS = 5.0
-_LOGIT_SPREAD = 2.0
-_ABSENT_LOGIT = -30.0
 
 
 @dataclass(frozen=True)
@@ -114,6 +114,10 @@ class _Geometry:
             self._centre = self._scaled.mean(axis=0)
             self._scaled -= self._centre
 
+    @property
+    def coefficients(self) -> int:
+        return len(self._kernel) if self._kernel is not None else int(self._scaled.shape[1])
+
     def problem(self) -> Problem:
         return Primal(self._scaled) if self._kernel is None else Dual(self._kernel)
 
@@ -134,41 +138,43 @@ class _Geometry:
 
 
 class _Path:
-    """The machines of one fold, for rising costs. Each starts from the one before."""
+    """The machines of one fold, for rising costs."""
 
     def __init__(self, space: _Geometry, task: Task, targets: Targets, weights: Floats) -> None:
-        self._problem, self._task = space.problem(), task
-        self._train = np.flatnonzero(weights)
+        self._machines = [_Machine(space, part.task, part.targets(targets), weights) for part in task.machines]
+
+    def solve(self, cost: float) -> Solution:
+        return side_by_side([machine.solve(cost) for machine in self._machines])
+
+
+class _Machine:
+    """For the outputs that learn from the same clips. Each solution starts from the one before."""
+
+    def __init__(self, space: _Geometry, task: BaseTask, targets: Targets, weights: Floats) -> None:
+        self._space, self._problem, self._task = space, space.problem(), task
+        self._weights = weights * labelled(targets)
+        self._train = np.flatnonzero(self._weights)
         self._targets = targets[self._train]
-        self._goal = self._goal_of(space.settings, weights.copy())
         self._last: Solution | None = None
 
     def solve(self, cost: float) -> Solution:
-        """In the labels' units, or as logits of one size whatever C was."""
+        """In the task's own outputs. They are zero for a target that no training clip has."""
+        if not len(self._train):
+            none = np.zeros(self._task.outputs)
+            return Solution(np.tile(none, (self._space.coefficients, 1)), none, np.tile(none, (len(self._weights), 1)))
         self._last = fit_intervals(self._problem, cost, self._goal, self._last)
-        if self._task.is_regression:
-            mixing, offset = np.array([[self._targets.std()]]), np.array([self._targets.mean()])
-        else:
-            present = np.unique(self._targets).astype(np.int64)
-            gain = _LOGIT_SPREAD / max(float(self._last.fitted[self._train].std()), 1e-3)
-            mixing, offset = np.zeros((len(present), self._task.outputs)), np.full(self._task.outputs, _ABSENT_LOGIT)
-            mixing[:, present], offset[present] = gain * (np.eye(len(present)) - 1 / len(present)), 0
+        mixing, offset = self._task.link(self._targets, self._last.fitted[self._train])
         coefficients, bias, fitted = (part @ mixing for part in self._last)
         return Solution(coefficients, bias + offset, fitted + offset)
 
-    def _goal_of(self, settings: BackEndSettings, weights: Floats) -> Goal:
-        targets, clips = self._targets, len(weights)
-        if self._task.is_regression:
-            values = np.zeros((clips, 1))
-            values[self._train, 0] = (targets - targets.mean()) / (targets.std() or 1.0)
-            lowest, highest = values - settings.epsilon, values + settings.epsilon
-        else:
-            _, classes, counts = np.unique(targets, return_inverse=True, return_counts=True)
-            values = -np.ones((clips, len(counts)))
-            values[self._train, classes] = 1
-            lowest, highest = np.where(values > 0, values, -np.inf), np.where(values < 0, values, np.inf)
-            if settings.class_weight == "balanced":
-                weights[self._train] *= counts.mean() / counts[classes]
+    @cached_property
+    def _goal(self) -> Goal:
+        settings, weights = self._space.settings, self._weights.copy()
+        if settings.class_weight == "balanced":
+            weights[self._train] *= self._task.balance(self._targets)
+        margins = self._task.margins(self._targets, settings.epsilon)
+        values, lowest, highest = every_row = np.zeros((3, len(weights), margins.values.shape[1]))
+        every_row[:, self._train] = margins
         is_ridge = settings.kind.endswith("ridge")
         return Goal(values, values if is_ridge else lowest, values if is_ridge else highest, weights)
 

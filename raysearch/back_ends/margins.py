@@ -6,6 +6,7 @@ the clips that lie outside their intervals. A clip of weight zero is held out, a
 """
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -14,9 +15,9 @@ from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 
 from raysearch.errors import RaysearchWarning
+from raysearch.tasks import Floats
 
 Matrix = NDArray[np.float32]
-Floats = NDArray[np.float64]
 
 _MOST_STEPS = 100
 _STEP_SIZES = 0.5 ** np.arange(12)
@@ -131,7 +132,11 @@ def fit_intervals(problem: Problem, cost: float, goal: Goal, start: Solution | N
         _newton(problem, cost, goal.weights, goal.lowest[:, [at]], goal.highest[:, [at]], _column(start, at))
         for at in range(len(start.bias))
     ]
-    return Solution(*(np.concatenate(parts, axis=-1) for parts in zip(*columns, strict=True)))
+    return side_by_side(columns)
+
+
+def side_by_side(solutions: Sequence[Solution]) -> Solution:
+    return Solution(*(np.concatenate(parts, axis=-1) for parts in zip(*solutions, strict=True)))
 
 
 def _column(solution: Solution, at: int) -> Solution:

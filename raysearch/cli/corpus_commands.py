@@ -10,7 +10,7 @@ from raysearch.cli import shared_options as o
 app = typer.Typer()
 
 
-@app.command()
+@app.command(epilog="raysearch inspect clips/ --speaker-pattern '^([^_]+)_'")
 @o.with_corpus_options
 def inspect(data: o.Data, json: o.Json = False, seed: o.Seed = 0, workdir: o.Workdir = None, **corpus: Any) -> None:
     """Show what was understood of a corpus, and what is wrong with it."""
@@ -19,7 +19,7 @@ def inspect(data: o.Data, json: o.Json = False, seed: o.Seed = 0, workdir: o.Wor
     (print_json if json else print_corpus)(api.inspect(data, seed=seed, workdir=workdir, **corpus))
 
 
-@app.command()
+@app.command(epilog="raysearch prepare corpus.csv --space pretrained")
 @o.with_corpus_options
 def prepare(
     data: o.Data,
@@ -30,12 +30,7 @@ def prepare(
     **corpus: Any,
 ) -> None:
     """Compute a corpus's feature shards ahead of a sweep."""
-    from raysearch.cli.display import watching
-
-    with watching() as watcher:
-        done, notes = api.prepare(
-            data, workdir=workdir, progress=watcher, spaces=spaces, skip_spaces=skip_spaces, augment=augment, **corpus
-        )
+    done, notes = api.prepare(data, workdir=workdir, spaces=spaces, skip_spaces=skip_spaces, augment=augment, **corpus)
     print(*notes, f"Features (a clip through a front end): {done.computed} computed, {done.reused} cached.", sep="\n")
 
 

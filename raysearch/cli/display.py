@@ -2,30 +2,20 @@
 
 import json
 import shlex
-import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from datetime import timedelta
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
-
-from rich import box
-from rich.console import Console, Group
-from rich.live import Live
-from rich.table import Table
-from rich.text import Text
 
 from raysearch.api import workdir_path
 from raysearch.corpus.listing import some
 from raysearch.evaluation.scores import Scores
-from raysearch.records import MAIN_FOLD, ModelResult, Results, TrialRecord
-from raysearch.reporting.summary import on_robustness
+from raysearch.records import MAIN_FOLD, Results, TrialRecord
+from raysearch.reporting.console import duration, number, table_text, with_interval
+from raysearch.reporting.standings import standings_text
 from raysearch.reporting.tables import REPORT_FILE, as_yaml
-from raysearch.sweeps.progress import Watcher
-from raysearch.sweeps.store import Status, Store
+from raysearch.sweeps.store import Store
 
-_PLAIN_LINE_EVERY_S = 15.0
 _LISTED = 20
 
 
@@ -33,77 +23,19 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, ensure_ascii=False))
 
 
-@contextmanager
-def watching() -> Iterator[Watcher]:
-    """A live table on a terminal; elsewhere, a line for each stage and now and then within one."""
-    console = Console(stderr=True)
-    if console.is_terminal:
-        with Live(console=console, transient=True, redirect_stdout=False, auto_refresh=False) as live:
-            yield lambda status: live.update(_status_view(status), refresh=True)
-        return
-    stage, printed_at = "", 0.0
-
-    def print_line(status: Status) -> None:
-        nonlocal stage, printed_at
-        if status.state == "running" and (status.stage != stage or time.time() - printed_at >= _PLAIN_LINE_EVERY_S):
-            stage, printed_at = status.stage, time.time()
-            print(status_line(status), file=sys.stderr, flush=True)
-
-    yield print_line
-
-
-def status_line(status: Status) -> str:
-    bests = [f"{name} {space.best:.3f}" for name, space in status.spaces.items() if space.best is not None]
-    return _stage(status) + (
-        f"; best dev {status.metric}: {', '.join(bests)}" if bests and status.stage == "search" else ""
-    )
-
-
 def trial_line(trial: TrialRecord) -> str:
     fold = "" if trial.fold == MAIN_FOLD else f" ({trial.fold})"
     began = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(trial.started_at))
-    outcome = trial.error or _number(trial.score)
+    outcome = trial.error or number(trial.score)
     return f"{began} {trial.name}{fold} {trial.state} in {trial.seconds:.1f} s on {trial.node}: {outcome}"
 
 
 def print_results(results: Results, workdir: Path | None, is_local: bool) -> None:
     corpus = results.sweep.corpus
     _print_problems(corpus["skipped"], corpus["warnings"])
-    print_leaderboard(results)
+    print(standings_text(results))
     if is_local:
         print_next_steps(results, workdir)
-
-
-def print_leaderboard(results: Results) -> None:
-    sweep, metric, winner = results.sweep, results.sweep.metric, results.winner
-    columns: dict[str, Callable[[ModelResult], object]] = {
-        "model": lambda row: row.name + " *" * (row is winner),
-        "trials": lambda row: row.trials or "",
-        "dev": lambda row: "~" * row.is_estimate + _number(row.dev.values.get(metric)),
-    }
-    if sweep.ranked_by != metric:
-        columns[f"dev {sweep.ranked_by}"] = lambda row: "~" * row.is_estimate + _number(row.dev.values[sweep.ranked_by])
-    if any(row.dev_robust is not None for row in results.models):
-        columns["dev, perturbed"] = lambda row: _number(row.dev_robust)
-    if len({row.held_out for row in results.models}) > 1:
-        columns["dev from"] = lambda row: row.held_out
-    if winner.test:
-        columns["test (95% interval)"] = lambda row: _with_interval(row.test, metric)
-    title = "Leaderboard" if results.is_finished else "Standings so far"
-    guessing = (winner.test or winner.dev).baseline.get(metric)
-    print(
-        f"\n{title} of {sweep.name}, in {metric}{'' if guessing is None else f' (guessing scores {guessing:.3f})'}.",
-        end=" ",
-    )
-    print("* is the winner, chosen on dev." if results.is_finished else "* is the leader.")
-    _print_table(list(columns), ([cell(row) for cell in columns.values()] for row in results.models))
-    if any(row.is_estimate for row in results.models):
-        print("~ ran only some of the folds: its score is an estimate, from how it did beside the best on those.")
-    if sweep.outer_folds and winner.test:
-        print(f"Test scores pool {sweep.outer_folds} outer folds; the winner's row pools each fold's own winner.")
-    if not results.is_finished:
-        print("The test clips are scored when the sweep ends. If it has stopped, run its command again.")
-    print(*results.verdicts, *on_robustness(results), *results.advice, *sweep.notes, sep="\n")
 
 
 def print_configurations(results: Results) -> None:
@@ -120,6 +52,7 @@ def print_next_steps(results: Results, workdir: Path | None) -> None:
     print(f"\nOpen MLflow:     raysearch ui{where}\nConfigurations:  raysearch best {name}{where}")
     if results.winner.bundle:
         print(f"Predict:         raysearch predict {name} FILES...{where}")
+        print(f"Doubtful labels: raysearch errors {name}{where}")
         print(f"Report:          {Store(workdir_path(workdir), name).folder / REPORT_FILE}")
 
 
@@ -130,7 +63,7 @@ def print_robustness(results: Results) -> None:
             model.name,
             row.condition,
             row.clips,
-            _number(row.clean[metric]),
+            number(row.clean[metric]),
             f"{row.mean[metric]:.3f} ± {row.deviation[metric]:.3f}",
         ]
         for model in results.models
@@ -144,8 +77,12 @@ def print_robustness(results: Results) -> None:
 
 
 def print_scores(scores: Scores, notes: Sequence[str]) -> None:
-    rows = [[metric, _with_interval(scores, metric), _number(scores.baseline.get(metric))] for metric in scores.values]
-    _print_table(["metric", f"{scores.clips} clips (95% interval)", "guessing"], rows)
+    rows = [[metric, with_interval(scores, metric), number(scores.baseline.get(metric))] for metric in scores.values]
+    _print_table(["metric", f"{scores.counted} (95% interval)", "guessing"], rows)
+    for name, own in scores.targets.items():
+        _print_table(
+            [name, f"{own.clips} (95% interval)"], ([metric, with_interval(own, metric)] for metric in own.values)
+        )
     tables: dict[str, Mapping[str, Mapping[str, float | None]]] = {"class": scores.per_class, **scores.breakdowns}
     for title, groups in tables.items():
         columns = list(next(iter(groups.values()), {}))
@@ -159,7 +96,7 @@ def print_scores(scores: Scores, notes: Sequence[str]) -> None:
 
 def print_corpus(summary: Mapping[str, Any]) -> None:
     seconds, speakers = summary["seconds"], summary["speakers"] or "unknown"
-    print(f"{summary['clips']} clips, {speakers} speakers, {summary['task']}, {_duration(seconds['total'])} of audio.")
+    print(f"{summary['clips']} clips, {speakers} speakers, {summary['task']}, {duration(seconds['total'])} of audio.")
     print(f"Clips last {seconds['min']:.2f} to {seconds['max']:.2f} s; the median is {seconds['median']:.2f} s.")
     rates, codecs = (
         some(f"{name} ({count:,})" for name, count in summary[key].items()) for key in ("sample_rates", "codecs")
@@ -191,46 +128,26 @@ def _print_problems(skipped: Sequence[Mapping[str, str]], warnings: Sequence[str
         print(f"Warning: {warning}")
 
 
-def _stage(status: Status) -> str:
-    count = f" {status.done}/{status.total}" if status.total else f" {status.done}" * bool(status.done)
-    left = "" if status.left_s is None else f", {_duration(status.left_s)} left"
-    return f"[{_duration(status.spent_s)}] {status.stage}{count}{left}"
+def print_overview(sweeps: Sequence[Mapping[str, Any]]) -> None:
+    def cells(of: Mapping[str, Any]) -> dict[str, object]:
+        interval = "" if of["test_low"] is None else f" ({of['test_low']:.3f} to {of['test_high']:.3f})"
+        how = [f"by {of['score_by']}"] * bool(of["score_by"]) + [f"{of['outer_folds']} folds"] * bool(of["outer_folds"])
+        return {
+            **{name: of[name] or "" for name in ("name", "state", "clips", "trials")},
+            "time": duration(of["seconds"] or 0),
+            "winner": of["winner"] or "",
+            "metric": ", ".join([of["metric"] or "", *how]),
+            "dev": number(of["dev"]),
+            "test (95% interval)": number(of["test"]) + interval,
+            "data": of["data"] or of["error"],
+        }
 
-
-def _status_view(status: Status) -> Group:
-    rows = [[name, space.trials, space.running or "", _number(space.best)] for name, space in status.spaces.items()]
-    table = [_table(["space", "trials", "running", f"best dev {status.metric}"], rows)] if rows else []
-    return Group(Text(_stage(status), style="bold"), *table)
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    # As Text, so that a label such as "[red]" is not read as markup.
-    table = Table(box=box.SIMPLE_HEAD)
-    for title in header:
-        table.add_column(Text(title), overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(str(cell)) for cell in row))
-    return table
+    _print_table(list(cells(sweeps[0])), (list(cells(sweep).values()) for sweep in sweeps))
 
 
 def _print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    Console(width=None if sys.stdout.isatty() else 200).print(_table(header, rows))
-
-
-def _with_interval(scores: Scores | None, metric: str) -> str:
-    if scores is None or metric in scores.undefined:
-        return "-"
-    interval = scores.intervals.get(metric)
-    return _number(scores.values[metric]) + (f" ({interval[0]:.3f} to {interval[1]:.3f})" if interval else "")
+    print(table_text(header, rows))
 
 
 def _count_or_number(column: str, value: float | None) -> str:
-    return f"{value:.0f}" if column.startswith("clips") else _number(value)
-
-
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.3f}"
-
-
-def _duration(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds)))
+    return f"{value:.0f}" if column.startswith("clips") else number(value)

@@ -3,30 +3,19 @@
 import io
 import signal
 import sys
-from collections import Counter
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer.core import TyperCommand, TyperOption
 
 from raysearch.cli import corpus_commands, model_commands, result_commands, sweep_commands
+from raysearch.cli.command import Command
 from raysearch.cluster.environment import prepare_environment
 from raysearch.errors import RaysearchError
-
-
-class _Command(TyperCommand):
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """Left alone, the parser keeps only the last value of an option that is given twice."""
-        for option, uses in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
-            if uses > 1 and isinstance(option, TyperOption) and not (option.multiple or option.is_flag):
-                ctx.fail(f"{option.opts[0]} was given {uses} times, and takes one value.")
-        return list(super().parse_args(ctx, args))
-
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for commands in (sweep_commands, corpus_commands, result_commands, model_commands):
     for command in commands.app.registered_commands:
-        command.cls = _Command
+        command.cls = Command
     app.add_typer(commands.app)
 
 

@@ -16,9 +16,10 @@ Start = Annotated[str | None, typer.Option(help=CorpusOptions.model_fields["star
 End = Annotated[str | None, typer.Option(help=CorpusOptions.model_fields["end_column"].description)]
 SpeakerColumn = Annotated[str | None, typer.Option(help=CorpusOptions.model_fields["speaker_column"].description)]
 SpeakerPattern = Annotated[str | None, typer.Option(help=CorpusOptions.model_fields["speaker_pattern"].description)]
+ScoreBy = Annotated[str | None, typer.Option(help=CorpusOptions.model_fields["score_by"].description)]
 
 
-@app.command()
+@app.command(epilog="raysearch predict moods clip.wav more-clips/ list.csv > predictions.csv")
 def predict(
     source: o.Source,
     files: Files,
@@ -28,20 +29,25 @@ def predict(
     end_column: End = None,
     speaker_column: SpeakerColumn = None,
     speaker_pattern: SpeakerPattern = None,
+    score_by: ScoreBy = None,
 ) -> None:
     """Print a CSV of path, prediction and probabilities. A clip that cannot be read is named, and the exit is 1."""
     from raysearch.corpus.read import list_audio
     from raysearch.reporting.spreadsheet import write_csv
 
     options = CorpusOptions(
-        start_column=start_column, end_column=end_column, speaker_column=speaker_column, speaker_pattern=speaker_pattern
+        start_column=start_column,
+        end_column=end_column,
+        speaker_column=speaker_column,
+        speaker_pattern=speaker_pattern,
+        score_by=score_by,
     )
     clips, unreadable = list_audio(files, options), list[Exception]()
     predictor = api.load(source, model=model, workdir=workdir)
-    predictions = predictor.predict(clips, on_unreadable=unreadable.append)
-    if predictions:
-        rows = ([made.path, made.prediction, *(made.probabilities or {}).values()] for made in predictions)
-        write_csv(sys.stdout, ["path", "prediction", *predictor.task.probability_columns], rows)
+    unit = score_by if any(clip.unit for clip in clips) else None
+    if predictions := predictor.predict(clips, on_unreadable=unreadable.append, score_by=unit):
+        rows = ([made.path, *predictor.task.cells(made.answer), *[made.clips] * bool(unit)] for made in predictions)
+        write_csv(sys.stdout, [unit or "path", *predictor.task.columns, *["clips"] * bool(unit)], rows)
     if unreadable:
         sys.exit("\n".join(f"Error: {error}" for error in unreadable))
 
@@ -73,7 +79,7 @@ def embed(
         write_embeddings_csv(sys.stdout, predictor.task, clips, vectors)
 
 
-@app.command()
+@app.command(epilog="raysearch evaluate moods other-corpus.csv --breakdown sex")
 @o.with_corpus_options
 def evaluate(
     source: o.Source,

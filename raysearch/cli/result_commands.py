@@ -1,5 +1,7 @@
 """Commands that show and complete a sweep's results."""
 
+import shutil
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -17,8 +19,9 @@ def best(
     name: o.Name, json: o.Json = False, workdir: o.Workdir = None, cluster: o.Cluster = None, address: o.Address = None
 ) -> None:
     """Show the leaderboard and the best configurations."""
-    from raysearch.cli.display import print_configurations, print_json, print_leaderboard
+    from raysearch.cli.display import print_configurations, print_json
     from raysearch.records import Results
+    from raysearch.reporting.standings import standings_text
     from raysearch.reporting.summary import summarise
     from raysearch.sweeps.store import RESULTS
 
@@ -30,8 +33,38 @@ def best(
     if json:
         print_json(summarise(results))
     else:
-        print_leaderboard(results)
+        print(standings_text(results))
         print_configurations(results)
+
+
+@app.command("list")
+def list_sweeps(json: o.Json = False, workdir: o.Workdir = None) -> None:
+    """Show the workdir's sweeps side by side, the latest first."""
+    from raysearch.cli.display import print_json, print_overview
+    from raysearch.sweeps.overview import overview
+
+    sweeps = overview(api.workdir_path(workdir))
+    if json:
+        print_json(sweeps)
+    elif sweeps:
+        print_overview(sweeps)
+    else:
+        print(f"There are no sweeps in {api.workdir_path(workdir)}.")
+
+
+@app.command(epilog="raysearch errors moods | head -20")
+def errors(name: o.Name, model: o.Model = None, workdir: o.Workdir = None) -> None:
+    """Print a CSV of every held-out clip, the most confidently wrong first. Bad labels gather at the top."""
+    from raysearch.sweeps.outcome import errors_file
+
+    store = api.open_sweep(name, workdir)
+    results = store.results()
+    with errors_file(store, results, model).open(encoding="utf-8", newline="") as file:
+        shutil.copyfileobj(file, sys.stdout)
+    if results.row(model).held_out != "folds" and not results.sweep.outer_folds:
+        print(
+            "Some training clips were never held out, and are not listed. A sweep with --cv lists all.", file=sys.stderr
+        )
 
 
 @app.command()
@@ -43,13 +76,9 @@ def robustness(
     workdir: o.Workdir = None,
 ) -> None:
     """Run or complete a sweep's robustness grid."""
-    from raysearch.cli.display import print_robustness, watching
+    from raysearch.cli.display import print_robustness
 
-    with watching() as watcher:
-        results = api.robustness(
-            name, workdir=workdir, data=data, grid=grid, test_corpora=test_corpora or (), progress=watcher
-        )
-    print_robustness(results)
+    print_robustness(api.robustness(name, workdir=workdir, data=data, grid=grid, test_corpora=test_corpora or ()))
 
 
 @app.command()

@@ -33,6 +33,7 @@ Grid = Annotated[str | None, typer.Option("--robustness-grid", help="A YAML file
 Cluster = Annotated[Path | None, typer.Option(help="The cluster's file, as given to `ray up`.")]
 Address = Annotated[str | None, typer.Option(help="The URL of a cluster's Ray Jobs server.")]
 Storage = Annotated[str | None, typer.Option(help="A URI or folder that keeps a copy of the sweep as it is made.")]
+_METAVARS = {"task": "classification|regression"}
 
 
 def with_corpus_options(command: Command) -> Command:
@@ -42,10 +43,11 @@ def with_corpus_options(command: Command) -> Command:
         inspect.Parameter(
             name,
             inspect.Parameter.KEYWORD_ONLY,
-            default=typer.Option(field.default, flag(name), help=field.description),
-            annotation=bool if field.annotation is bool else str | None,
+            default=typer.Option(field.default, flag(name), help=field.description, metavar=_METAVARS.get(name)),
+            annotation=bool if field.annotation is bool else list[str] | None if name == "label_column" else str | None,
         )
         for name, field in CorpusOptions.model_fields.items()
+        if field.description
     ]
     own = list(signature.parameters.values())[:-1]
     command.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]

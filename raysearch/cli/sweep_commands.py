@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from raysearch.sweeps.request import SweepRequest
 
 app = typer.Typer()
+_METRIC_HELP = (
+    "What to optimise. Classes: uar (the default), accuracy, f1, auc, recall, and for two also sensitivity and "
+    "specificity. A scale: spearman (the default), pearson, ccc, mae, rmse. Several labels: auc by default."
+)
 
 
 @app.command()
@@ -32,7 +36,7 @@ def demo(workdir: o.Workdir = None) -> None:
     _run(SweepRequest.parse(data=manifest, name="demo", spaces=["functionals", "transformer"], trials=4), workdir)
 
 
-@app.command()
+@app.command(epilog="raysearch sweep corpus.csv --budget 30m --speaker-column patient --score-by speaker")
 @o.with_corpus_options
 def sweep(
     data: o.Data,
@@ -43,7 +47,10 @@ def sweep(
     budget: Annotated[
         str | None, typer.Option(help="For the whole command, like 30m. Default: 10m without --space.")
     ] = None,
-    metric: Annotated[str | None, typer.Option(help="What to optimise. Default: uar, or spearman.")] = None,
+    metric: Annotated[str | None, typer.Option(help=_METRIC_HELP)] = None,
+    min_sensitivity: Annotated[
+        float | None, typer.Option(help="For two classes: choose a threshold that finds this share of the positives.")
+    ] = None,
     seed: o.Seed = 0,
     concurrency: Annotated[int | None, typer.Option(help="Trials at once. Default: as many as fit.")] = None,
     cv: Annotated[str | None, typer.Option(metavar="K|loso", help="Nest the search in outer speaker folds.")] = None,
@@ -97,8 +104,9 @@ def status(
     name: o.Name, workdir: o.Workdir = None, cluster: o.Cluster = None, address: o.Address = None, json: o.Json = False
 ) -> None:
     """Show how far a sweep has come."""
-    from raysearch.cli.display import print_json, status_line
+    from raysearch.cli.display import print_json
     from raysearch.sweeps.store import Status
+    from raysearch.sweeps.watching import status_line
 
     if cluster or address:
         with remote(cluster, address) as there:
@@ -159,7 +167,8 @@ def remote(cluster: Path | None, address: str | None) -> "Remote":
 
 def _run(request: "SweepRequest", workdir: Path | None, address: str | None = None) -> None:
     started_at = time.time()
-    from raysearch.cli.display import print_results, watching
+    from raysearch.cli.display import print_results
+    from raysearch.sweeps.watching import watching
 
     interrupted = f"Interrupted. `raysearch best {request.name}` shows the leader, and the same command resumes."
     with _on_interrupt(interrupted), watching() as watcher:

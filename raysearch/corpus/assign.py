@@ -10,6 +10,7 @@ from raysearch.corpus.labels import in_natural_order
 from raysearch.corpus.listing import Listing, split_named
 from raysearch.corpus.splits import HELD_OUT_SHARE, deal
 from raysearch.errors import RaysearchError
+from raysearch.tasks import Task
 
 
 def read_given_splits(listing: Listing) -> str:
@@ -47,8 +48,11 @@ def read_given_splits(listing: Listing) -> str:
     return f"From the folds: {', '.join(f'fold {fold} is {split}' for fold, split in held_out.items())}."
 
 
-def complete_splits(listing: Listing, clips: Sequence[Clip], is_scale: bool, seed: int) -> tuple[list[Clip], str]:
-    """Takes whichever of dev and test is missing out of train, and says so. Clips with no split count as train."""
+def complete_splits(listing: Listing, clips: Sequence[Clip], task: Task, seed: int) -> tuple[list[Clip], str]:
+    """Takes whichever of dev and test is missing out of train, and says so. Clips with no split count as train.
+
+    `task` knows every label of those clips.
+    """
     given = {clip.split for clip in clips} - {None}
     if given and "train" not in given:
         listing.refuse("No labelled clip is in the train split. Correct that, or use --split-column none.")
@@ -58,11 +62,10 @@ def complete_splits(listing: Listing, clips: Sequence[Clip], is_scale: bool, see
     sentence = ""
     if missing:
         movable, groups, by_speaker = _movable(listing, clips, splits, len(missing) + 1)
-        labels = [str(clips[at].label) for at in movable]
-        targets = np.array(labels, float) if is_scale else np.unique(labels, return_inverse=True)[1].astype(float)
         shares = [1 - HELD_OUT_SHARE * len(missing)] + [HELD_OUT_SHARE] * len(missing)
         if movable:
-            for at, part in zip(movable, deal(np.array(groups), targets, is_scale, shares, seed), strict=True):
+            strata = task.strata(task.encode([clips[at].label for at in movable]))
+            for at, part in zip(movable, deal(np.array(groups), strata, shares, seed), strict=True):
                 splits[at] = missing[part - 1] if part else "train"
         apart = "recordings apart" if any(clip.origin for clip in clips) else "by clip"
         apart = "speakers apart" if by_speaker and any(clip.speaker for clip in clips) else apart

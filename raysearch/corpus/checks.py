@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from unicodedata import normalize
 
 from raysearch.corpus.corpus import Clip
 from raysearch.corpus.listing import Listing, some
-from raysearch.corpus.task import Task
+from raysearch.tasks import Task
 
 IMBALANCE = 10
 OVERRUN_S = 0.5
@@ -24,6 +25,14 @@ def check_speaker_overlap(listing: Listing, clips: Sequence[Clip]) -> None:
         listing.refuse(f"{problem} Correct the splits, or accept that with --allow-speaker-overlap.")
 
 
+def check_units(listing: Listing, clips: Sequence[Clip], column: str) -> None:
+    """One decision needs one label, and a fair score needs all of a unit's clips on one side."""
+    for what in ("label", "split", "fold"):
+        if mixed := _conflicts(clips, lambda clip: clip.unit, attrgetter(what)):
+            named = some(f"{group[0].unit} ({some(str(getattr(clip, what)) for clip in group)})" for group in mixed)
+            listing.refuse(f"--score-by {column} needs one {what} for each {column}, but these have several: {named}.")
+
+
 def audio_warnings(clips: Sequence[Clip]) -> Iterator[str]:
     if silent := [clip.id for clip in clips if not clip.sound]:
         yield f"Silent clips, which were kept: {some(silent)}."
@@ -38,9 +47,9 @@ def audio_warnings(clips: Sequence[Clip]) -> Iterator[str]:
 def label_warnings(clips: Sequence[Clip], task: Task) -> Iterator[str]:
     if blind := sum(clip.label is None for clip in clips):
         yield f"{blind:,} test clips have no label: they get predictions but no score."
-    if task.is_regression:
+    yield from _lookalikes("classes", task.counts(task.encode([])))
+    if not task.classes:
         return
-    yield from _lookalikes("classes", task.classes)
     counts = Counter(clip.label for clip in clips if clip.label is not None).most_common()
     (largest, most), (smallest, least) = counts[0], counts[-1]
     if most >= IMBALANCE * least:
@@ -65,8 +74,7 @@ def split_warnings(clips: Sequence[Clip], task: Task) -> Iterator[str]:
         if len(labels) == 1:
             yield f"Every {split} clip has the label '{labels.pop()}', so {split} cannot {effect}. Change the splits."
     yield from _fold_warnings(clips)
-    if not task.is_regression:
-        yield from _coverage_warnings(clips, task)
+    yield from _coverage_warnings(clips, task)
 
 
 def _recording(clip: Clip) -> str:
@@ -87,10 +95,12 @@ def _fold_warnings(clips: Sequence[Clip]) -> Iterator[str]:
 
 def _coverage_warnings(clips: Sequence[Clip], task: Task) -> Iterator[str]:
     for split, effect in (("train", "learnt"), ("dev", "used to choose models"), ("test", "scored")):
-        present = {clip.label for clip in clips if clip.split == split and clip.label is not None}
-        if present and (absent := [f"'{name}'" for name in task.classes if name not in present]):
+        labels = [clip.label for clip in clips if clip.split == split and clip.label is not None]
+        if labels and (
+            absent := [f"'{name}'" for name, count in task.counts(task.encode(labels)).items() if not count]
+        ):
             yield f"Classes with no clip in {split}, which cannot be {effect}: {some(absent)}."
-        if unseen := sorted(present - set(task.classes)):
+        if task.classes and (unseen := sorted(set(labels) - set(task.classes))):
             yield f"Classes only in test, whose clips get predictions but no score: {some(map(repr, unseen))}."
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raysearch.audio.traits import Traits
-from raysearch.corpus.task import Targets, Task
+from raysearch.tasks import Scale, Targets, Task, labelled, named_parts
 
 Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
@@ -35,7 +35,7 @@ class Clip:
     """A hash of the file's content and the segment. Empty until the clip is probed."""
     seconds: float = 0.0
     label: str | None = None
-    """None where it is withheld."""
+    """None where it is withheld. JSON in a task of several parts."""
     speaker: str | None = None
     split: Split | None = None
     """Every clip of a `Corpus` has one."""
@@ -49,6 +49,8 @@ class Clip:
     origin: str = ""
     """Shared by the slices and copies of one recording, where no speaker holds them together."""
     traits: Traits = field(default_factory=Traits)
+    unit: str | None = None
+    """Shared by the clips that get one decision, under `--score-by`."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class Corpus:
     warnings: Sequence[str] = ()
     understood: Mapping[str, str] = field(default_factory=dict)
     """Sentences on how the `source`, the `labels` and the `splits` were read."""
+    score_by: str | None = None
 
     def __len__(self) -> int:
         return len(self.clips)
@@ -76,10 +79,7 @@ class Corpus:
     @cached_property
     def targets(self) -> Targets:
         """NaN for a withheld label, and for a test clip whose class train and dev lack."""
-        if self.task.is_regression:
-            return np.array([np.nan if clip.label is None else float(clip.label) for clip in self.clips])
-        index: dict[str | None, int] = {name: at for at, name in enumerate(self.task.classes)}
-        return np.array([index.get(clip.label, np.nan) for clip in self.clips], dtype=np.float64)
+        return self.task.encode([clip.label for clip in self.clips])
 
     @cached_property
     def groups(self) -> NDArray[np.int64]:
@@ -90,7 +90,8 @@ class Corpus:
     def fingerprint(self) -> str:
         """Changes with the audio, labels, speakers and splits, but not with where the files lie."""
         rows = [(clip.digest, clip.label, clip.speaker, clip.split, clip.fold) for clip in self.clips]
-        return hashlib.sha256(json.dumps([self.task.kind, rows]).encode()).hexdigest()[:16]
+        units = [[clip.unit for clip in self.clips]] if self.score_by else []
+        return hashlib.sha256(json.dumps([self.task.kind, rows, *units]).encode()).hexdigest()[:16]
 
     @cached_property
     def columns(self) -> list[str]:
@@ -104,14 +105,17 @@ class Corpus:
         """What was understood, as plain JSON values."""
         seconds = [clip.seconds for clip in self.clips]
         by_split = {split: [clip for clip in self.clips if clip.split == split] for split in SPLITS}
-        values = self.targets[~np.isnan(self.targets)]
+        values = self.targets[labelled(self.targets)]
         return {
             "clips": len(self.clips),
             "task": self.task.kind,
             "speakers": _count_speakers(self.clips),
             "classes": self._count_classes(self.clips),
             "positive": self.task.positive,
-            "scale": _spread(values) if self.task.is_regression and len(values) else None,
+            "scale": _spread(values) if isinstance(self.task, Scale) and len(values) else None,
+            "targets": {part.name: single.kind for part, single in named_parts(self.task)},
+            "score_by": self.score_by,
+            "units": len({clip.unit or clip.id for clip in self.clips}) if self.score_by else None,
             "blind": sum(clip.label is None for clip in self.clips),
             "splits": {split: len(clips) for split, clips in by_split.items()},
             "speakers_by_split": {split: _count_speakers(clips) for split, clips in by_split.items()},
@@ -129,15 +133,15 @@ class Corpus:
         }
 
     def _count_classes(self, clips: Sequence[Clip]) -> dict[str, int]:
-        counts = Counter(clip.label for clip in clips)
-        return {name: counts[name] for name in self.task.classes}
+        return self.task.counts(self.task.encode([clip.label for clip in clips]))
 
 
 def group_clips(clips: Sequence[Clip], by_speaker: bool = True) -> NDArray[np.int64]:
-    """[clips]: numbers from 0 that join the clips of one speaker, of one recording, and with identical audio."""
+    """[clips]: numbers from 0 that join the clips of one speaker, recording or unit, and those with identical audio."""
     speakers = [(clip.speaker or "") * by_speaker for clip in clips]
     origins = ["" if speaker else clip.origin for clip, speaker in zip(clips, speakers, strict=True)]
-    ties = [pairs_sharing(keys) for keys in (speakers, origins, [clip.sound for clip in clips])]
+    units = [clip.unit or "" for clip in clips]
+    ties = [pairs_sharing(keys) for keys in (speakers, origins, [clip.sound for clip in clips], units)]
     return components(len(clips), np.concatenate(ties))
 
 

@@ -6,43 +6,43 @@ from collections.abc import Iterable, Sequence
 
 from raysearch.corpus.listing import WITHHELD, Entry, Listing, some
 from raysearch.corpus.numbers import is_no_value, refuse_ambiguous, to_number, to_text
-from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError, suggest
+from raysearch.tasks import Classes, Scale
 
 MAX_CLASSES = 1_000
 MAX_MAGNITUDE = 1e15
 _MOSTLY = 0.8
 
 
-def read_labels(listing: Listing, deciding: Sequence[Entry]) -> tuple[bool, str]:
-    """Whether the labels are a scale, judged by `deciding`, and a sentence that says so. Tidies every label."""
+def read_labels(listing: Listing, deciding: Sequence[Entry]) -> tuple[Classes | Scale, str]:
+    """The task, judged by `deciding`, and a sentence that says so. Tidies every label."""
     options = listing.options
     texts = [entry.label for entry in deciding if entry.label not in ("", WITHHELD)]
     if not texts:
         raise RaysearchError("No clip has a label to learn from: outside the test split, all are empty or '?'.")
     separator = _separator(listing, set(texts))
     if options.one_vs_rest is not None:
-        return False, _one_against_the_rest(listing, options.one_vs_rest, set(texts), separator)
-    if options.task:
+        is_scale, sentence = False, _one_against_the_rest(listing, options.one_vs_rest, set(texts), separator)
+    elif options.task:
         is_scale = options.task == "regression"
         sentence = f"Taken as {'a scale' if is_scale else 'classes'}, as --task {options.task} asks."
     else:
         is_scale, sentence = _guess(listing, texts)
     if is_scale:
         _to_scale(listing)
-    return is_scale, sentence
+    return Scale() if is_scale else Classes(tuple(sorted({entry.label for entry in deciding}))), sentence
 
 
-def make_task(listing: Listing, is_scale: bool, labels: Sequence[str], for_training: bool) -> Task:
-    """`labels` are those of train and dev."""
+def narrowed(listing: Listing, task: Classes | Scale, labels: Sequence[str], for_training: bool) -> Classes | Scale:
+    """Once the splits are made, only the `labels` of train and dev count."""
     counts = Counter(labels)
     positive = listing.options.positive or listing.options.one_vs_rest
     if for_training and len(counts) < 2:
         listing.refuse(f"There is nothing to learn: every clip in train and dev has the label '{some(counts)}'.")
-    if is_scale:
+    if isinstance(task, Scale):
         if positive:
             raise RaysearchError("--positive names a class, but the labels are a scale. Add --task classification.")
-        return Task("regression")
+        return task
     if len(counts) > MAX_CLASSES:
         raise RaysearchError(
             f"The labels hold {len(counts):,} classes ({some(counts, 3)}); the limit is {MAX_CLASSES:,}. "
@@ -55,10 +55,10 @@ def make_task(listing: Listing, is_scale: bool, labels: Sequence[str], for_train
         if len(classes) > 2:
             raise RaysearchError(f"--positive needs two classes, not {len(classes)}. Try --one-vs-rest '{positive}'.")
     if len(classes) != 2:
-        return Task("classification", classes)
+        return Classes(classes)
     # On a tie the later one, which is "1", "true", "yes" or "positive".
     smaller = min(reversed(classes), key=counts.__getitem__)
-    return Task("classification", classes, positive if positive in counts else smaller)
+    return Classes(classes, positive if positive in counts else smaller)
 
 
 def in_natural_order(texts: Iterable[str]) -> list[str]:
@@ -109,17 +109,17 @@ def _to_scale(listing: Listing) -> None:
 
 
 def _separator(listing: Listing, cells: set[str]) -> str | None:
-    """Stops where cells hold several labels each, unless the task is to find one of them."""
+    """Stops where cells seem to hold several labels each, and the user has not said so."""
     options = listing.options
     if (options.label_separator or "").lower() == "none":
         return None
     found = options.label_separator or next((mark for mark in ",;|" if _lists_labels(cells, mark)), None)
-    if found and not (options.label_separator and options.one_vs_rest):
+    if found and not options.label_separator:
         example = min((cell for cell in cells if found in cell), default=min(cells))
-        labels = sorted({label for cell in cells for label in _parts(cell, found)})
+        labels = sorted({label for cell in cells for label in split_cell(cell, found)})
         raise RaysearchError(
-            f"Cells such as '{example[:100]}' hold several labels ({some(labels)}), and a model predicts one. "
-            f"To find one of them, add --label-separator '{found}' --one-vs-rest LABEL. "
+            f"Cells such as '{example[:100]}' hold several labels ({some(labels)}). "
+            f"To predict them all, add --label-separator '{found}'; for just one, also add --one-vs-rest LABEL. "
             "To take each cell whole as a class, add --label-separator none."
         )
     return found
@@ -127,22 +127,22 @@ def _separator(listing: Listing, cells: set[str]) -> str | None:
 
 def _lists_labels(cells: set[str], mark: str) -> bool:
     """A name such as `Baby cry, infant cry` has parts too, but they occur in no other combination."""
-    lists = [parts for cell in cells if len(parts := _parts(cell, mark)) > 1 and to_number(cell) is None]
+    lists = [parts for cell in cells if len(parts := split_cell(cell, mark)) > 1 and to_number(cell) is None]
     firsts, others = {parts[0] for parts in lists}, {part for parts in lists for part in parts[1:]}
     return not firsts.isdisjoint(others) or not cells.isdisjoint(firsts | others)
 
 
-def _parts(cell: str, separator: str | None) -> list[str]:
+def split_cell(cell: str, separator: str | None) -> list[str]:
     return [part.strip() for part in cell.split(separator) if part.strip()] if separator else [cell]
 
 
 def _one_against_the_rest(listing: Listing, chosen: str, cells: set[str], separator: str | None) -> str:
-    classes = {label for cell in cells for label in _parts(cell, separator)}
+    classes = {label for cell in cells for label in split_cell(cell, separator)}
     if listing.options.task == "regression":
         raise RaysearchError("--one-vs-rest makes two classes, so it cannot go with --task regression.")
     if chosen not in classes:
         raise RaysearchError(f"--one-vs-rest: there is no class '{chosen}'. {suggest(chosen, classes)}")
     for entry in listing.entries:
         if entry.label not in ("", WITHHELD):
-            entry.label = chosen if chosen in _parts(entry.label, separator) else f"not {chosen}"
+            entry.label = chosen if chosen in split_cell(entry.label, separator) else f"not {chosen}"
     return f"Taken as two classes: '{chosen}' against the rest."

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from raysearch.corpus.corpus import Skipped, Split
 from raysearch.corpus.options import CorpusOptions
 from raysearch.errors import RaysearchError
+from raysearch.tasks import Task
 
 MAX_CLIPS = 500_000
 WITHHELD = "?"
@@ -48,6 +49,7 @@ class Entry:
     columns: dict[str, str] = field(default_factory=dict)
     id: str = ""
     origin: str = ""
+    unit: str = ""
 
     @property
     def place(self) -> str:
@@ -65,6 +67,10 @@ class Listing:
     """The folder that a table's paths start from."""
     labels_hint: str = "label"
     """The name of the labels' column, or "class" for folders: it helps to tell class numbers from a scale."""
+    speaker_column: str = ""
+    """As the table spells it."""
+    task: Task | None = None
+    """That of a table of several parts that raysearch wrote, whose labels are read already."""
     strict: bool = True
     has_origins: bool = False
     """Whether it is already settled which clips come from one recording."""

@@ -1,9 +1,9 @@
 """How to read a corpus, where its own names and layout do not say."""
 
 import re
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from raysearch.errors import RaysearchError
 
@@ -17,7 +17,8 @@ class CorpusOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     path_column: str | None = Field(default=None, description="The column that names the audio files.")
-    label_column: str | None = Field(default=None, description="The column to predict.")
+    label_column: str | None = Field(default=None, description="The column to predict; repeat it for several.")
+    more_label_columns: tuple[str, ...] = ()
     speaker_column: str | None = Field(default=None, description="The column that names the speakers, or none.")
     split_column: str | None = Field(default=None, description="The column that says train, dev or test, or none.")
     fold_column: str | None = Field(default=None, description="The column of cross-validation folds, or none.")
@@ -26,7 +27,7 @@ class CorpusOptions(BaseModel):
     label_separator: str | None = Field(
         default=None,
         min_length=1,
-        description="What lies between several labels in a cell, for --one-vs-rest; or none.",
+        description="What lies between several labels in a cell; or none.",
     )
     task: Literal["classification", "regression"] | None = Field(
         default=None, description="Take the labels as classes or as a scale."
@@ -52,7 +53,18 @@ class CorpusOptions(BaseModel):
     subset: str | None = Field(
         default=None, description="A part of a known corpus: paper (CREMA-D), speech or song (RAVDESS)."
     )
+    score_by: str | None = Field(
+        default=None, min_length=1, description="Make one decision for each value of this column, such as speaker."
+    )
     allow_speaker_overlap: bool = Field(default=False, description="Accept speakers who are in more than one split.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _first_label_column(cls, options: Any) -> Any:
+        """The first of several is found as a lone one is."""
+        if isinstance(options, dict) and isinstance(named := options.get("label_column"), list | tuple):
+            return options | {"label_column": named[0] if named else None, "more_label_columns": named[1:]}
+        return options
 
     @field_validator("label_pattern", "speaker_pattern")
     @classmethod

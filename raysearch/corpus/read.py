@@ -13,7 +13,6 @@ from raysearch.audio.decode import AUDIO_SUFFIXES, NOT_FOUND
 from raysearch.corpus import checks
 from raysearch.corpus.assign import complete_splits, read_given_splits
 from raysearch.corpus.corpus import Clip, Corpus, Split
-from raysearch.corpus.labels import make_task, read_labels
 from raysearch.corpus.listing import WITHHELD, Entry, Listing, some, split_named
 from raysearch.corpus.numbers import is_no_value, to_text
 from raysearch.corpus.options import CorpusOptions
@@ -25,7 +24,10 @@ from raysearch.corpus.sources.locate import likely_cause
 from raysearch.corpus.sources.recipes import compare
 from raysearch.corpus.sources.sheets import TABLE_SUFFIXES, suffix
 from raysearch.corpus.sources.table import list_table
+from raysearch.corpus.targets import final_task, read_targets, with_columns_of
+from raysearch.corpus.units import name_units
 from raysearch.errors import RaysearchError
+from raysearch.tasks import Task
 
 # More missing files than both of these is a wrong folder, not a few lost clips.
 MISSING_SHARE, MISSING_FILES = 0.1, 3
@@ -42,35 +44,41 @@ def read_corpus(
     strict: bool = True,
     for_training: bool = True,
     is_format_1: bool = False,
+    like: Task | None = None,
 ) -> Corpus:
     """Reads a table or a folder, local or at a URI.
 
     `cache` is a folder that remembers what decoding each clip showed. Without `strict`, what would stop a sweep
     becomes a warning. Without `for_training`, one class is enough and clips that have no split are test.
     `is_format_1` gives the splits that a sweep of that format was stored with: they ignore recordings.
+    `like` is a model's task, as which the labels are then read.
     """
-    listing = _list_labelled(uris.absolute(str(data)), options or CorpusOptions(), cache)
+    options = options or CorpusOptions()
+    listing = _list_labelled(uris.absolute(str(data)), with_columns_of(like, options) if like else options, cache)
     listing.strict = strict
     _name_entries(listing.entries)
     _apply_options(listing.entries, listing.options, is_format_1)
+    score_by = name_units(listing)
     probes = _probe(listing, cache)
 
     given = read_given_splits(listing)
     deciding = [entry for entry in listing.entries if entry.split != "test" or not for_training]
-    is_scale, on_labels = read_labels(listing, deciding or listing.entries)
+    task, on_labels = read_targets(listing, deciding or listing.entries, like)
     if for_training:
         _skip_unplaced(listing, has_splits=bool(given))
         clips = [_clip(entry, probes[entry.id]) for entry in listing.entries]
         checks.check_speaker_overlap(listing, clips)
         clips, ties = (clips, "") if listing.has_origins or is_format_1 else with_origins(listing, clips)
-        clips, made = complete_splits(listing, clips, is_scale, seed)
+        clips, made = complete_splits(listing, clips, task, seed)
         on_splits = f"{given} {made}".strip() + (f" Clips of one recording were told by: {ties}." if ties else "")
     else:
         clips = [_clip(entry, probes[entry.id], "test") for entry in listing.entries]
         on_splits = given or "None were made."
 
     known = [clip for clip in clips if clip.split != "test" or not for_training] or clips
-    task = make_task(listing, is_scale, [clip.label for clip in known if clip.label is not None], for_training)
+    task = like or final_task(listing, task, [clip.label for clip in known if clip.label is not None], for_training)
+    if score_by:
+        checks.check_units(listing, clips, score_by)
     warnings = [*listing.warnings, *checks.audio_warnings(clips), *checks.label_warnings(clips, task)]
     if len(skipped := listing.skipped) > MISSING_SHARE * (total := len(clips) + len(skipped)):
         warnings.append(
@@ -79,20 +87,24 @@ def read_corpus(
     if for_training:
         warnings += checks.split_warnings(clips, task)
     understood = {"source": listing.source, "labels": on_labels, "splits": on_splits}
-    return Corpus(clips, task, listing.skipped, warnings, understood)
+    return Corpus(clips, task, listing.skipped, warnings, understood, score_by)
 
 
 def list_audio(inputs: Sequence[str | Path], options: CorpusOptions | None = None) -> list[Clip]:
     """The clips that files, folders and tables name, in order. No label is needed."""
-    entries = [entry for item in inputs for entry in _list_unlabelled(str(item), options or CorpusOptions(), None)]
+    options = options or CorpusOptions()
+    listings = [_list_unlabelled(str(item), options, None) for item in inputs]
+    entries = [entry for listing in listings for entry in listing.entries]
     _name_entries(entries)
-    _apply_options(entries, options or CorpusOptions())
+    _apply_options(entries, options)
+    speaker_column = next((listing.speaker_column for listing in listings if listing.speaker_column), "")
+    name_units(Listing(options, entries=entries, speaker_column=speaker_column))
     return [_clip(entry) for entry in entries]
 
 
 def read_unlabelled(data: str | Path, cache: Path | None = None) -> list[Clip]:
     """The usable clips of a folder or table, with digests and durations but no labels. Logs those it skips."""
-    listing = Listing(CorpusOptions(), entries=_list_unlabelled(str(data), CorpusOptions(), cache))
+    listing = Listing(CorpusOptions(), entries=_list_unlabelled(str(data), CorpusOptions(), cache).entries)
     _name_entries(listing.entries)
     probes = _probe(listing, cache)
     if listing.skipped:
@@ -116,13 +128,13 @@ def _list_labelled(uri: str, options: CorpusOptions, cache: Path | None) -> List
     return listing
 
 
-def _list_unlabelled(item: str, options: CorpusOptions, cache: Path | None) -> list[Entry]:
+def _list_unlabelled(item: str, options: CorpusOptions, cache: Path | None) -> Listing:
     uri = uris.absolute(item)
     if _is_folder(uri):
         entries = list_files(uri)
         for entry in entries:
             entry.path = entry.uri if uris.is_remote(uri) else posixpath.join(item, entry.path)
-        return entries
+        return Listing(options, entries=entries)
     if suffix(uri) in TABLE_SUFFIXES:
         # Columns that a model's training table had need not be in this one.
         kept = CorpusOptions(
@@ -133,8 +145,8 @@ def _list_unlabelled(item: str, options: CorpusOptions, cache: Path | None) -> l
             _log.warning("Skipped in %s: %s", item, some(f"{each.path} {each.reason}" for each in listing.skipped))
         for warning in listing.warnings:
             _log.warning("%s", warning)
-        return listing.entries
-    return [Entry(item, uri)]
+        return listing
+    return Listing(options, entries=[Entry(item, uri)])
 
 
 def _list_table(uri: str, options: CorpusOptions, needs_labels: bool, cache: Path | None) -> Listing:
@@ -252,4 +264,5 @@ def _clip(entry: Entry, probe: Probe = _UNPROBED, default_split: Split | None = 
         recording=probe.recording,
         origin=entry.origin,
         traits=probe.traits,
+        unit=entry.unit or None,
     )

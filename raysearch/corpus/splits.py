@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raysearch.corpus.corpus import Corpus, Indices
-from raysearch.corpus.task import Targets
 from raysearch.errors import RaysearchError
+from raysearch.tasks import labelled
 
 HELD_OUT_SHARE = 0.2
-REGRESSION_STRATA = 5
 MAX_OUTER_FOLDS = 1_000
 
 
@@ -57,19 +56,13 @@ def inner_folds(corpus: Corpus, partition: Partition, k: int, seed: int) -> list
     return [partition.dev, *(_divide(corpus, partition.train, [1.0] * count, seed) if count > 1 else ())]
 
 
-def deal(
-    groups: NDArray[np.int64], targets: Targets, is_regression: bool, shares: Sequence[float], seed: int
-) -> NDArray[np.int64]:
+def deal(groups: NDArray[np.int64], strata: NDArray[np.int64], shares: Sequence[float], seed: int) -> NDArray[np.int64]:
     """[clips]: a part for each clip, so that groups stay whole and each part has its share of every class.
 
     No part is empty if there are as many groups as parts. Unlike scikit-learn's StratifiedGroupKFold, it takes
     unequal shares, and gives a class with a single group to the largest part, which is train.
     """
-    if is_regression:
-        edges = np.quantile(targets, np.linspace(0, 1, REGRESSION_STRATA + 1)[1:-1])
-        # Both sides, so that a value on which an edge falls is a stratum of its own.
-        targets = (np.searchsorted(edges, targets, "left") + np.searchsorted(edges, targets, "right")).astype(float)
-    _, strata, totals = np.unique(targets, return_inverse=True, return_counts=True)
+    _, strata, totals = np.unique(strata, return_inverse=True, return_counts=True)
     _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     cells, counts = np.unique(group_of * len(totals) + strata, return_counts=True)
     cell_group, cell_stratum = np.divmod(cells, len(totals))
@@ -104,7 +97,7 @@ def _divide(corpus: Corpus, clips: Indices, shares: Sequence[float], seed: int) 
     if (available := len(np.unique(groups))) < len(shares):
         unit = "speakers" if any(clip.speaker for clip in corpus.clips) else "distinct clips"
         raise RaysearchError(f"Too few {unit} for this --cv: {available} cannot be divided into {len(shares)} parts.")
-    parts = deal(groups, corpus.targets[clips], corpus.task.is_regression, shares, seed)
+    parts = deal(groups, corpus.task.strata(corpus.targets[clips]), shares, seed)
     return [clips[parts == part] for part in range(len(shares))]
 
 
@@ -143,7 +136,7 @@ def _speaker_folds(corpus: Corpus, clips: Indices) -> list[Indices]:
 
 
 def _labelled(corpus: Corpus) -> Indices:
-    return np.flatnonzero(~np.isnan(corpus.targets)).astype(np.int64)
+    return np.flatnonzero(labelled(corpus.targets)).astype(np.int64)
 
 
 def _union(parts: Sequence[Indices]) -> Indices:

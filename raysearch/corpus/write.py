@@ -1,8 +1,13 @@
 """A corpus as one self-describing table, so that another machine reads exactly the same corpus."""
 
 import csv
+import json
 from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from itertools import chain, repeat
 from pathlib import Path
+
+from pydantic import TypeAdapter
 
 from raysearch.audio import uris
 from raysearch.corpus.corpus import Clip, Corpus, Skipped
@@ -10,10 +15,11 @@ from raysearch.corpus.listing import WITHHELD, Entry, Listing
 from raysearch.corpus.options import CorpusOptions
 from raysearch.corpus.sources.sheets import Row
 from raysearch.errors import RaysearchError
+from raysearch.tasks import Task, named_parts
 
 _HEADER = ["path", "label", "speaker", "split", "fold", "start", "end"]
 _HEADER += [f"raysearch_{name}" for name in ("id", "path", "task", "positive", "skipped")]
-_ORIGIN = "raysearch_origin"
+_ORIGIN, _UNIT, _SCORE_BY = _LATER = [f"raysearch_{name}" for name in ("origin", "unit", "score_by")]
 _OTHER = "column:"  # The user's own columns may be called anything, `label` and `split` included.
 
 
@@ -26,8 +32,10 @@ def write_table(corpus: Corpus, path: Path, locate: Callable[[Clip], str]) -> No
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         writer = csv.writer(file)
-        writer.writerow([*_HEADER, _ORIGIN, *(_OTHER + name for name in others)])
-        for clip in corpus.clips:
+        writer.writerow([*_HEADER, *_LATER, *(_OTHER + name for name in others)])
+        # The first row says what the task is. That of several parts is too long to repeat.
+        kinds = chain([json.dumps(asdict(task)) if named_parts(task) else task.kind], repeat(task.kind))
+        for clip, kind in zip(corpus.clips, kinds, strict=False):
             usual = [
                 locate(clip),
                 clip.label or WITHHELD,
@@ -37,11 +45,11 @@ def write_table(corpus: Corpus, path: Path, locate: Callable[[Clip], str]) -> No
                 clip.start_s,
                 clip.end_s,
             ]
-            ours = [clip.id, clip.path, task.kind, task.positive, None, clip.origin]
+            ours = [clip.id, clip.path, kind, task.positive, None, clip.origin, clip.unit, corpus.score_by]
             writer.writerow([*usual, *ours, *(clip.columns.get(name) for name in others)])
         for item in corpus.skipped:
             cells = {"raysearch_path": item.path, "raysearch_skipped": item.reason}
-            writer.writerow([cells.get(name) for name in _HEADER] + [None] * (1 + len(others)))
+            writer.writerow([cells.get(name) for name in _HEADER] + [None] * (len(_LATER) + len(others)))
 
 
 def is_written_table(header: list[str]) -> bool:
@@ -58,8 +66,11 @@ def list_written_table(header: list[str], rows: Iterable[Row], folder: str) -> L
                 listing.skipped.append(Skipped(row["raysearch_path"], row["raysearch_skipped"]))
                 continue
             if not listing.entries:
-                task = {"task": row["raysearch_task"], "positive": row["raysearch_positive"] or None}
-                listing.options = CorpusOptions.model_validate({**task, "allow_speaker_overlap": True})
+                kind = row["raysearch_task"]
+                listing.task = TypeAdapter(Task).validate_json(kind) if kind.startswith("{") else None
+                task = {"task": None if listing.task else kind, "positive": row["raysearch_positive"] or None}
+                rest = {"score_by": row.get(_SCORE_BY) or None, "allow_speaker_overlap": True}
+                listing.options = CorpusOptions.model_validate(task | rest)
             start_s, end_s = (float(row[name]) if row[name] else None for name in ("start", "end"))
         except ValueError as error:
             raise RaysearchError(f"Row {number} of a table that raysearch wrote has been damaged.") from error
@@ -76,6 +87,7 @@ def list_written_table(header: list[str], rows: Iterable[Row], folder: str) -> L
                 fold=row["fold"],
                 columns={name.removeprefix(_OTHER): row[name] for name in header if name.startswith(_OTHER)},
                 origin=row.get(_ORIGIN, ""),
+                unit=row.get(_UNIT, ""),
                 id=row["raysearch_id"],
             )
         )

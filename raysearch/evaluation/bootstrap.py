@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, stdtrit
 
-from raysearch.corpus.task import Outputs, Targets
-from raysearch.evaluation.metrics import Floats, totals
+from raysearch.tasks import Floats, Outputs, Targets, labelled
+from raysearch.tasks.weighted import totals
 
 Groups = Sequence[Any] | NDArray[Any]
 """[clips]: each clip's speaker. A clip with None or an empty name is a group by itself."""
@@ -23,7 +23,7 @@ class Bootstrap:
     """The labelled clips of a split and their resamples, which are the same in every call: comparisons are paired."""
 
     def __init__(self, targets: Targets, groups: Groups, seed: int) -> None:
-        self.labelled = ~np.isnan(targets)
+        self.labelled = labelled(targets)
         self.targets = targets[self.labelled]
         self.seed = seed
         numbers: dict[Any, int] = {}

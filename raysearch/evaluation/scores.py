@@ -5,6 +5,9 @@ from pydantic import BaseModel, Field
 
 class Scores(BaseModel):
     clips: int
+    score_by: str | None = None
+    units: int | None = None
+    """With `score_by`, how many decisions the clips made. Everything below then counts those."""
     values: dict[str, float]
     """By metric name; always finite."""
     undefined: list[str] = Field(default_factory=list)
@@ -18,7 +21,15 @@ class Scores(BaseModel):
     """[true class][predicted class]"""
     breakdowns: dict[str, dict[str, dict[str, int | float | None]]] = Field(default_factory=dict)
     """By column, then its value, then `clips`, `clips(CLASS)` or a metric's name. None is undefined."""
+    curves: dict[str, list[tuple[float, float]]] = Field(default_factory=dict)
+    """Of a binary task: `roc`, `precision_recall`, `reliability` and `reliability_balanced`."""
+    targets: dict[str, "Scores"] = Field(default_factory=dict)
+    """Of each tag or target, where there are several."""
 
     @property
     def shown(self) -> dict[str, float | None]:
         return {metric: None if metric in self.undefined else value for metric, value in self.values.items()}
+
+    @property
+    def counted(self) -> str:
+        return f"{self.clips:,} clips" + (f", as {self.units:,} by {self.score_by}" if self.score_by else "")

@@ -10,8 +10,8 @@ from scipy.special import chdtrc
 from raysearch.corpus.corpus import Corpus, Indices
 from raysearch.corpus.listing import some
 from raysearch.corpus.numbers import to_number
-from raysearch.corpus.task import Outputs, Targets, Task
-from raysearch.evaluation.metrics import default_metric, is_defined, measure
+from raysearch.evaluation.metrics import measure
+from raysearch.tasks import Classes, Outputs, Part, Scale, Targets, labelled, with_tasks
 
 _RANGES = 6
 _MOST_VALUES = 1000
@@ -31,10 +31,13 @@ class Shortcut:
     metric: str
     score: float
     guessing: float
+    part: Part
+    task: Classes | Scale
 
     @property
     def sentence(self) -> str:
-        return f"{self.name} alone predicts the label: {self.metric} {self.score:.2f}, against {self.guessing:.2f}."
+        label = f"'{self.part.name}'" if self.part.name else "the label"
+        return f"{self.name} alone predicts {label}: {self.metric} {self.score:.2f}, against {self.guessing:.2f}."
 
 
 def describe(corpus: Corpus) -> dict[str, Any]:
@@ -49,36 +52,45 @@ def describe(corpus: Corpus) -> dict[str, Any]:
 
 def find_shortcuts(corpus: Corpus) -> list[Shortcut]:
     """The strongest first. A clip is predicted from the other speakers' clips that have its value."""
-    task, labelled = corpus.task, np.flatnonzero(~np.isnan(corpus.targets))
-    targets, groups, metric = corpus.targets[labelled], corpus.groups[labelled], default_metric(task)
+    candidates = list(_candidates(corpus))
+    found = (shortcut for each in with_tasks(corpus.task) for shortcut in _shortcuts_to(*each, corpus, candidates))
+    return sorted(found, key=lambda shortcut: -shortcut.score)
+
+
+def _shortcuts_to(
+    part: Part, task: Classes | Scale, corpus: Corpus, candidates: Sequence[tuple[str, list[str]]]
+) -> list[Shortcut]:
+    known = np.flatnonzero(labelled(part.targets(corpus.targets)))
+    targets, groups, metric = part.targets(corpus.targets)[known], corpus.groups[known], task.default_metric
     if len(np.unique(targets)) < 2:
         return []
-    strata = _ranks(targets) if task.is_regression else np.unique(targets, return_inverse=True)[1]
-    guessing, found = 0.0 if task.is_regression else 1 / (strata.max() + 1), list[Shortcut]()
-    for name, cells in _candidates(corpus):
-        names, values = np.unique([cells[at] for at in labelled], return_inverse=True)
+    strata = np.unique(targets, return_inverse=True)[1] if task.classes else _ranks(targets)
+    guessing, found = 1 / (strata.max() + 1) if task.classes else 0.0, list[Shortcut]()
+    for name, cells in candidates:
+        names, values = np.unique([cells[at] for at in known], return_inverse=True)
         if not 1 < len(names) <= _MOST_VALUES:
             continue
-        score = _held_out_score(task, targets if task.is_regression else strata, groups, values)
+        score = _held_out_score(task, strata if task.classes else targets, groups, values)
         # No test can vouch for a handful of clips, but recorders have no reason to differ by class.
         is_evident = (name in _CHANNEL and score == 1) or _p_value(groups, strata, values) < _SIGNIFICANT
         is_repeat = any(shortcut.name in _CHANNEL and _same_parts(shortcut.cells, cells) for shortcut in found)
         if score >= guessing + _LEAST_LEAD * (1 - guessing) and is_evident and not (is_repeat and name in _CHANNEL):
-            found.append(Shortcut(name, cells, metric, score, guessing))
-    return sorted(found, key=lambda shortcut: -shortcut.score)
+            found.append(Shortcut(name, cells, metric, score, guessing, part, task))
+    return found
 
 
 def within_groups(corpus: Corpus, clips: Indices, outputs: Outputs, split: str) -> list[str]:
     """For each strong shortcut, how the winner does on the `clips` where the shortcut cannot help."""
-    task, targets, sentences = corpus.task, corpus.targets[clips], []
+    sentences = []
     for shortcut in find_shortcuts(corpus)[:_MOST_IN_A_VERDICT]:
+        task, targets = shortcut.task, shortcut.part.targets(corpus.targets[clips])
         cells, scores = np.array([shortcut.cells[at] for at in clips]), []
         names, counts = np.unique(cells[~np.isnan(targets)], return_counts=True)
         for at in np.argsort(-counts, kind="stable"):
             rows = (cells == names[at]) & ~np.isnan(targets)
-            if is_defined("spearman" if task.is_regression else "auc", task, targets[rows]):
-                chance = "" if task.is_regression else f", guessing {1 / len(np.unique(targets[rows])):.2f}"
-                score = measure(shortcut.metric, task, targets[rows], outputs[rows])
+            if np.ptp(targets[rows]):
+                chance = f", guessing {1 / len(np.unique(targets[rows])):.2f}" if task.classes else ""
+                score = measure(shortcut.metric, task, targets[rows], outputs[rows, shortcut.part.outputs])
                 scores.append(f"{names[at] or '(empty)'}: {score:.2f} ({counts[at]} clips{chance})")
             else:
                 scores.append(f"{names[at] or '(empty)'}: - ({counts[at]} clips of one label)")
@@ -122,7 +134,7 @@ def _ranks(values: Targets) -> Indices:
     return np.unique(below + np.where(is_common, upto, below), return_inverse=True)[1].astype(np.int64)
 
 
-def _held_out_score(task: Task, targets: Any, groups: Indices, values: Indices) -> float:
+def _held_out_score(task: Classes | Scale, targets: Any, groups: Indices, values: Indices) -> float:
     cell_keys, cells = np.unique(groups * (values.max() + 1) + values, return_inverse=True)
     of_cell = cell_keys % (values.max() + 1)
 
@@ -130,7 +142,7 @@ def _held_out_score(task: Task, targets: Any, groups: Indices, values: Indices) 
         """[cells]: the sum over the clips that have the cell's value, outside its group."""
         return np.bincount(values, amounts)[of_cell] - np.bincount(cells, amounts)
 
-    if task.is_regression:
+    if isinstance(task, Scale):
         others = among_others(np.ones(len(targets)))
         means = np.where(others > 0, among_others(targets) / np.maximum(others, 1), targets.mean())
         return measure("spearman", task, targets, means[cells, None])

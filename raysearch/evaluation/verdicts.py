@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from raysearch.corpus.task import Outputs, Targets, Task
 from raysearch.evaluation.baseline import baseline_name, guess
 from raysearch.evaluation.bootstrap import FEW_GROUPS, Bootstrap, Groups
-from raysearch.evaluation.metrics import Floats, default_metric, measure, measure_weighted, sign
+from raysearch.evaluation.metrics import measure, measure_weighted, sign
+from raysearch.tasks import Floats, Outputs, Targets, Task
 
 _SHUFFLES = 499
 _SHUFFLE_P = 0.01
@@ -26,7 +26,7 @@ def verdicts(
     bootstrap = Bootstrap(targets, groups, seed)
     if not len(bootstrap.targets):
         return [f"The {split_name} clips have no labels, so the winner cannot be judged on them."]
-    if np.ptp(bootstrap.targets) == 0:
+    if not task.allows("auc" if task.classes else task.default_metric, bootstrap.targets):
         return [f"Every {split_name} clip has the same label, so the winner cannot be judged on them."]
     leaders = [(name, bootstrap.select(outputs)) for name, outputs in ranked[:2]]
     sentences = [_against_chance(bootstrap, metric, task, *leaders[0], split_name)]
@@ -44,7 +44,7 @@ def _against_chance(bootstrap: Bootstrap, metric: str, task: Task, name: str, ou
     score, baseline = measure(metric, task, targets, outputs), measure(measured_by, task, targets, constant)
     figures = f"{metric} {score:.3f}, against {baseline:.3f} for {baseline_name(metric)}"
     # Recall is perfect for a model that always says yes, so a metric that no constant can game must agree.
-    fair = default_metric(task)
+    fair = task.default_metric
     beats_guessing = all(
         _is_clear(bootstrap, _leads(bootstrap, task, (each, outputs), guess(each, task, targets)))
         for each in {metric, fair}
@@ -88,9 +88,9 @@ def _is_clear(bootstrap: Bootstrap, leads: Floats) -> bool:
 def _beats_shuffled_labels(bootstrap: Bootstrap, metric: str, task: Task, outputs: Outputs) -> bool:
     """A permutation test. Resampling cannot see that a handful of right answers may be luck."""
     labels, owners = bootstrap.targets, np.arange(len(bootstrap.targets))
-    by_group = np.empty(bootstrap.group_count)
+    by_group = np.empty((bootstrap.group_count, *labels.shape[1:]))
     by_group[bootstrap.groups] = labels
-    if np.array_equal(by_group[bootstrap.groups], labels):
+    if np.array_equal(by_group[bootstrap.groups], labels, equal_nan=True):
         # Such as a diagnosis: a speaker's clips are then one piece of evidence between them.
         labels, owners = by_group, bootstrap.groups
     random = np.random.default_rng(bootstrap.seed)

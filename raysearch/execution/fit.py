@@ -13,8 +13,6 @@ import ray
 from raysearch.back_ends.back_end import BackEndSettings
 from raysearch.back_ends.fitting import cross_validate, fit_back_end
 from raysearch.corpus.corpus import Indices
-from raysearch.corpus.task import Outputs, Targets
-from raysearch.evaluation.metrics import scorer
 from raysearch.execution.checkpoint import FileCheckpoint
 from raysearch.execution.work import Report, Work, claim_device
 from raysearch.families.base import RUNG_FACTOR, Context, Labelled, Model, ModelState, Step
@@ -25,6 +23,7 @@ from raysearch.records import HeldOut
 from raysearch.selection.candidates import Candidate
 from raysearch.selection.folds import Folds
 from raysearch.selection.race import Rivals
+from raysearch.tasks import Outputs, Targets
 
 References = Mapping[FrontEnd, ray.ObjectRef]
 EARLY_BACK_END = BackEndSettings(kind="linear_svm")
@@ -45,7 +44,7 @@ class Labels:
 
     def of(self, references: References, clips: Indices, shares: tuple[float, ...] = (1.0,)) -> Labelled:
         rows = np.concatenate([clips + copy * self.rows_a_copy for copy in range(len(shares))])
-        targets = np.tile(self.targets[np.searchsorted(self.clips, clips)], len(shares))
+        targets = np.concatenate([self.targets[np.searchsorted(self.clips, clips)]] * len(shares))
         return Labelled(features_of(references, rows), targets, shares)
 
 
@@ -76,7 +75,7 @@ class _FamilyFit(Work):
         labels: Labels = ray.get(self.labels)
         context = Context(
             task=labels.folds.task,
-            score=scorer(labels.folds.metric, labels.folds.task),
+            score=labels.folds.score_against,
             seed=self.seed,
             device=claim_device(self.resources),
             deadline=self.deadline,
@@ -182,8 +181,8 @@ class FusionFit(Work):
         clips = labels.of(self.features, labels.clips, shares_of(self.waveform, scores_copies=True))
         known = folds.task, np.hstack([runner.embed(member, clips.features) for member in members]), clips.targets
         rows = [np.searchsorted(labels.clips, labels.held_out(fold)) for fold in range(len(folds))]
-        is_late = Context(folds.task, scorer(folds.metric, folds.task), deadline=self.deadline).is_late
-        found = cross_validate(EARLY_BACK_END, *known, rows, scorer(folds.metric, folds.task), is_late, clips.shares)
+        is_late = Context(folds.task, folds.score_against, deadline=self.deadline).is_late
+        found = cross_validate(EARLY_BACK_END, *known, rows, folds.score_against, is_late, clips.shares)
         final = fit_back_end(EARLY_BACK_END, *known, found.back_end.cost, clips.shares)
         report.outputs, report.chosen = _finite(folds.cross_fitted(found.choices)), {"cost": final.cost}
         report.perturbed = found.perturbed

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from raysearch.audio.perturb import Perturbation
 from raysearch.audio.waveform import Waveform
 from raysearch.corpus.corpus import Indices
-from raysearch.corpus.task import Outputs, Task
 from raysearch.execution.fit import References, features_of
 from raysearch.execution.work import claim_device
 from raysearch.families.base import Resources
 from raysearch.features.frames import Frames
 from raysearch.features.front_end import FrontEnd, extract
 from raysearch.models.composite import Composite, Runner, front_ends, singles
+from raysearch.tasks import Outputs, Task
 
 
 def predict(task: Task, models: Mapping[str, Composite], references: References, clips: Indices) -> dict[str, Outputs]:

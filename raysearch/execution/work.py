@@ -13,10 +13,10 @@ from typing import Any, Self
 
 from threadpoolctl import threadpool_limits
 
-from raysearch.corpus.task import Outputs
 from raysearch.errors import RaysearchWarning
 from raysearch.families.base import ModelState, Resources, Variant
 from raysearch.records import HeldOut, TrialState
+from raysearch.tasks import Outputs
 
 
 @dataclass

@@ -10,7 +10,6 @@ import numpy as np
 from torch import Tensor
 
 from raysearch.back_ends.fitting import fit_back_end
-from raysearch.corpus.task import Outputs, Task
 from raysearch.errors import RaysearchError
 from raysearch.families.autoencoder_model import AutoencoderModel, Extractor
 from raysearch.families.autoencoder_settings import AutoencoderSettings
@@ -18,6 +17,7 @@ from raysearch.families.base import Context, Family, Hardware, Labelled, Model, 
 from raysearch.families.validation import validate
 from raysearch.features.frames import Frames
 from raysearch.features.front_end import FrontEnd
+from raysearch.tasks import Outputs, Task
 from raysearch.training.optimiser import optimiser_tensors
 from raysearch.training.precision import prefers_bf16
 from raysearch.training.reconstruction import Reconstruction, common_range_db
@@ -219,6 +219,7 @@ class AutoencoderFamily(Family[Settings]):
     # The back end's score can fall for the first ten epochs or so while the loss improves.
     prune_after = 20
     fuses_early = True
+    learns_several = True
     scores_every_fold = True
     starts_warm = True
     cost_power = 0.5

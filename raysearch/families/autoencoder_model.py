@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 
 from raysearch.back_ends.back_end import BackEnd, Vectors
-from raysearch.corpus.task import Outputs
 from raysearch.families.autoencoder_settings import AutoencoderSettings
 from raysearch.families.base import Model, ModelState
 from raysearch.features.front_end import Features, FrontEnd
 from raysearch.networks.autoencoders import AttentionAutoencoder, SequenceAutoencoder
+from raysearch.tasks import Outputs
 from raysearch.training.reconstruction import Framing, Windows, represent
 from raysearch.training.tensors import fill, to_arrays
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raysearch.corpus.corpus import Indices
-from raysearch.corpus.task import Outputs, Targets, Task
 from raysearch.features.front_end import Features, FrontEnd
 from raysearch.section import Section
+from raysearch.tasks import Outputs, Targets, Task
 
 RUNG_FACTOR = 2
 """Each rung of the pruner lies this many times further on, and one trial in this many passes it."""
@@ -182,6 +182,8 @@ class Family(ABC, Generic[Config]):
     """Whether `Model.embed` is a fair input to a new back end: not so if labels shaped it."""
     starts_warm: ClassVar[bool] = False
     """Whether a fit uses `Context.warm_start`. The `features` and `model` sections are then the source's."""
+    learns_several: ClassVar[bool] = False
+    """Whether it takes tags and several targets: `Labelled.targets` then has a column for each of `Task.parts`."""
     scores_every_fold: ClassVar[bool] = False
     """Whether one fit also holds out `Context.folds`. Its score and `Step.choices` then cover dev and those, and
     dev comes with its copies, as train does."""

@@ -13,7 +13,6 @@ from pydantic import Field
 from torch import Tensor
 
 from raysearch.back_ends.back_end import BackEnd, BackEndSettings
-from raysearch.corpus.task import Outputs, Task
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Context, Hardware, Labelled, Model, ModelState, Resources, Situation
 from raysearch.families.encoder_choice import (
@@ -31,6 +30,7 @@ from raysearch.features.front_end import Features
 from raysearch.features.whisper import load_whisper
 from raysearch.networks.encoder import SupervisedNetwork
 from raysearch.networks.tuned_encoder import TunedEncoder
+from raysearch.tasks import Outputs, Task
 from raysearch.training.scoring import Scorer
 from raysearch.training.tensors import fill, to_arrays
 from raysearch.training.trainer import Regimen
@@ -107,7 +107,7 @@ class FinetunedModel(Model):
         return self._for(features).embed(features)
 
     def state(self) -> ModelState:
-        return ModelState({"classes": list(self.task.classes)}, to_arrays(self.changed))
+        return ModelState({"classes": self.task.output_names}, to_arrays(self.changed))
 
     def _for(self, features: Features) -> NetworkModel:
         if not self._whole:
@@ -169,11 +169,11 @@ class FinetuneFamily(SupervisedFamily[Settings]):
 @torch.no_grad()
 def _take_probe(network: SupervisedNetwork, probe: BackEnd, context: Context, train: Labelled) -> None:
     """The network learns standardised values, where the probe gives the labels' own units."""
-    mean, deviation = (train.targets.mean(), train.targets.std() or 1) if context.task.is_regression else (0, 1)
-    parts = {
+    mean, deviation = context.task.units(train.targets)
+    parts: dict[str, NDArray[Any]] = {
         "encoder.mean": probe.mean,
         "encoder.precision": 1 / probe.deviation,
-        "head.weight": probe.weights.T / deviation,
+        "head.weight": (probe.weights / deviation).T,
         "head.bias": (probe.bias - mean) / deviation,
     }
     fill({name: network.state_dict()[name] for name in parts}, parts)

@@ -6,15 +6,16 @@ from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from raysearch.corpus.task import Outputs, Task
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Context, Family, Hardware, Labelled, Model, ModelState, Resources, Situation, Step
 from raysearch.families.supervised_settings import SupervisedSettings
 from raysearch.features.front_end import Features, FrontEnd
 from raysearch.networks.encoder import Encoder, SupervisedNetwork
+from raysearch.tasks import Outputs, Task
 from raysearch.training.scoring import Scorer, attention_map
 from raysearch.training.tensors import to_arrays, to_tensors
 from raysearch.training.trainer import Trainer, seed_torch
@@ -39,7 +40,7 @@ class NetworkModel(Model):
         return attention_map(self.network, features[self.front_end][0])
 
     def state(self) -> ModelState:
-        return ModelState({"classes": list(self.task.classes)}, to_arrays(self.network.state_dict()))
+        return ModelState({"classes": self.task.output_names}, to_arrays(self.network.state_dict()))
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class SupervisedFamily(Family[Config]):
     """One trial leaves most of a card idle, so several share it."""
 
     starts_warm = True
+    learns_several = True
     copies = 8
     cost_power = 0.0  # An epoch takes each clip once, as itself or as one of its copies.
 
@@ -104,8 +106,7 @@ class SupervisedFamily(Family[Config]):
         seed_torch(context.seed, 0, context.device)
         network = self.network(config, task)
         chosen = self.initialise(network, config, train, dev, context)
-        classes = None if task.is_regression else task.outputs
-        known = train.features[front_end], train.targets, classes
+        known = train.features[front_end], train.targets, task
         trainer = Trainer(network, *known, training.regimen, context.device, context.seed, train.shares)
         scorer = None if dev is None else Scorer(trainer.result, dev.features[front_end], capture=True)
         last_epoch = training.max_epochs if dev is not None else context.chosen.get("epochs", training.max_epochs)
@@ -135,8 +136,8 @@ class SupervisedFamily(Family[Config]):
             if not finished and context.checkpoint is not None and context.checkpoint.due():
                 context.checkpoint.save(_progress(trainer, best, by_epoch))
             snapshot = partial(self.model, config, task, best.weights, context.device)
-            if finished and dev is None and task.is_regression:
-                best.weights["target_mean"] += _mean_residual(snapshot(), train.clean)
+            if finished and dev is None and not all(part.task.classes for part in task.parts):
+                best.weights["target_mean"] -= _bias(snapshot(), task, train.clean).to(context.device)
             yield Step(
                 trainer.epochs,
                 best.score,
@@ -154,17 +155,19 @@ class SupervisedFamily(Family[Config]):
 
 def load_weights(network: SupervisedNetwork, weights: Mapping[str, Tensor]) -> SupervisedNetwork:
     try:
-        network.load_state_dict(weights)
+        # Format 1 kept one number for all the outputs.
+        units = {name: weights[name].expand_as(network.head.bias) for name in ("target_mean", "target_std")}
+        network.load_state_dict({**weights, **units})
     except RuntimeError as error:
         raise RaysearchError(f"The model's weights do not fit its settings. {error}") from error
     return network
 
 
-def _mean_residual(model: Model, train: Labelled) -> float:
+def _bias(model: Model, task: Task, train: Labelled) -> Tensor:
     """A correlation is blind to an offset, so the epoch that the search chose may have one, and each refit its own."""
     clips = np.arange(0, len(train.targets), -(-len(train.targets) // _CENTRING_CLIPS))
     outputs = model.predict({front_end: frames.take(clips) for front_end, frames in train.features.items()})
-    return float(train.targets[clips].mean() - outputs.mean())
+    return torch.from_numpy(task.bias(train.targets[clips], outputs)).float()
 
 
 def _progress(trainer: Trainer, best: _Best, by_epoch: list[Outputs]) -> ModelState:
@@ -191,8 +194,8 @@ def _transfer(source: ModelState, network: SupervisedNetwork, task: Task) -> Non
         ours[name].copy_(theirs[name])
     if theirs["head.weight"].shape[1] != network.encoder.size:
         return
-    their_classes = source.facts["classes"] or [None]  # regression has one unnamed output
-    for row, label in enumerate(task.classes or [None]):
+    their_classes = source.facts["classes"] or [""]  # Format 1 did not list a scale's unnamed output.
+    for row, label in enumerate(task.output_names):
         if label in their_classes:
             for name in ("head.weight", "head.bias"):
                 ours[name][row] = theirs[name][their_classes.index(label)]

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from pydantic import model_validator
 
 from raysearch.back_ends.back_end import BackEnd, BackEndSettings, Vectors
-from raysearch.corpus.task import Outputs, Task
 from raysearch.families.base import Context, Family, Labelled, Model, ModelState, Section, Step
 from raysearch.features.front_end import Features
+from raysearch.tasks import Outputs, Task
 
 Learnt = dict[str, NDArray[Any]]
 
@@ -64,6 +64,7 @@ Config = TypeVar("Config", bound=VectorSettings)
 
 class VectorFamily(Family[Config]):
     fuses_early = True
+    learns_several = True
     scores_every_fold = True
     copies = 2
     cost_power = 2.0

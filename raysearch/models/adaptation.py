@@ -11,8 +11,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from raysearch.corpus.task import Outputs, Targets, Task
-from raysearch.evaluation.metrics import Floats
+from raysearch.tasks import Floats, Outputs, Scale, Targets, Task
 
 _ROUNDS = 30
 _USUAL_MIX_CLIPS = 4
@@ -34,7 +33,7 @@ class Adaptation:
     def fit(cls, task: Task, targets: Targets, outputs: Outputs, speakers: NDArray[np.int64]) -> Self:
         """From outputs for speakers that the model has not heard."""
         points, speakers = _points(outputs), np.unique(speakers, return_inverse=True)[1]
-        if task.is_regression:
+        if isinstance(task, Scale):
             centred = (targets - targets.mean())[:, None]
             explained = centred * (centred.T @ points) / (np.square(centred).sum() or 1)
             (noise, bias), (spread, labels) = (

@@ -11,13 +11,13 @@ from pydantic import TypeAdapter
 
 from raysearch.back_ends.back_end import BackEnd
 from raysearch.corpus.heard import Heard
-from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
 from raysearch.families.base import ModelState
 from raysearch.files import file_digest, file_name, replace_folder, write_atomically
 from raysearch.models.calibration import Calibration
 from raysearch.models.composite import Composite, EarlyFusion, LateFusion, Recipe, Single, front_ends
 from raysearch.models.state_file import read_state, state_bytes
+from raysearch.tasks import Task
 
 FORMAT_VERSION = 2
 """Format 1 had no `waveform` section in a configuration and no adaptation, and opens as it is."""

@@ -14,14 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raysearch.back_ends.back_end import BackEnd
-from raysearch.corpus.task import Outputs, Task
 from raysearch.families.base import Family, Model, ModelState, Section
 from raysearch.families.registry import find_family
 from raysearch.families.waveform_settings import WaveformSettings, treated_front_ends, with_waveform
 from raysearch.features.front_end import Features, FrontEnd
 from raysearch.features.treated import bare
 from raysearch.models.calibration import Calibration
-from raysearch.models.ensemble import combine
+from raysearch.tasks import Outputs, Task
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ class Runner:
             outputs = model.back_end.predict(self.embed(model, features))
         else:
             members = np.stack([self.predict(member, features) for member in model.members])
-            outputs = combine(self.task, members, np.array(model.weights))
+            outputs = self.task.mean(members, np.array(model.weights))
         return model.calibration(outputs)
 
     def embed(self, model: Composite, features: Features) -> NDArray[np.float32]:

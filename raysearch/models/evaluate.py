@@ -1,7 +1,7 @@
-"""Scores a model's outputs on the clips of a corpus."""
+"""Scores a model's decisions on the clips of a corpus."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,35 +10,42 @@ from raysearch.corpus.corpus import Clip, Corpus, Indices
 from raysearch.corpus.heard import Heard
 from raysearch.corpus.options import CorpusOptions
 from raysearch.corpus.read import read_corpus
-from raysearch.corpus.task import Outputs, Task
 from raysearch.errors import RaysearchError
 from raysearch.evaluation.assess import assess
 from raysearch.evaluation.scores import Scores
+from raysearch.models.decisions import Decisions
 from raysearch.models.predictor import Predictor
+from raysearch.tasks import Task, labelled
 
 MOST_GROUPS = 12
 """A column with no more values than this is broken down without being asked for."""
 
 
-def score_clips(
-    corpus: Corpus, clips: Indices, outputs: Outputs, breakdown: Sequence[str] = (), seed: int = 0
+def score_decisions(
+    corpus: Corpus, decisions: Decisions, breakdown: Sequence[str] = (), seed: int = 0, with_intervals: bool = True
 ) -> Scores:
-    columns = _columns([corpus.clips[at] for at in clips], breakdown)
-    return assess(corpus.task, corpus.targets[clips], outputs, corpus.groups[clips], columns, seed)
+    targets, groups = corpus.targets[decisions.clips], corpus.groups[decisions.clips]
+    columns = _columns(corpus, decisions.clips, breakdown)
+    scores = assess(corpus.task, targets, decisions.outputs, groups, columns, seed, decisions.ruled, with_intervals)
+    if corpus.score_by:
+        scores.score_by, scores.units = corpus.score_by, scores.clips
+        scores.clips = int(decisions.sizes[labelled(targets)].sum())
+    return scores
 
 
 def score_corpus(
     predictor: Predictor, data: str, options: CorpusOptions, breakdown: Sequence[str] = (), cache: Path | None = None
 ) -> tuple[Scores, list[str]]:
     """The scores on another corpus, and a note on each thing that they leave out."""
+    options = options.model_copy(update={"score_by": options.score_by or predictor.calibration.rule.score_by})
     corpus = read_for_task(data, predictor.task, options, cache)
-    clips = np.flatnonzero(~np.isnan(corpus.targets))
+    clips = np.flatnonzero(labelled(corpus.targets))
     notes = [*(skipped.note for skipped in corpus.skipped), *corpus.warnings]
     if len(clips) < len(corpus):
         notes.append(f"{len(corpus) - len(clips)} clips are not scored: their label is missing or new to the model.")
     clips = _new_to(predictor.heard, corpus, clips, notes)
-    _, outputs = predictor.outputs([corpus.clips[at] for at in clips.tolist()])
-    return score_clips(corpus, clips, outputs, breakdown), notes
+    outputs = predictor.outputs([corpus.clips[at] for at in clips.tolist()])
+    return score_decisions(corpus, predictor.calibration.decide(corpus, clips, outputs), breakdown), notes
 
 
 def _new_to(heard: Heard | None, corpus: Corpus, clips: Indices, notes: list[str]) -> Indices:
@@ -58,21 +65,29 @@ def _new_to(heard: Heard | None, corpus: Corpus, clips: Indices, notes: list[str
 
 def read_for_task(data: str, task: Task, options: CorpusOptions, cache: Path | None = None) -> Corpus:
     """A corpus whose targets follow a model's classes. Labels that the model does not know count as withheld."""
-    options = options.model_copy(update={"task": task.kind})
-    corpus = replace(read_corpus(data, options, cache=cache, for_training=False), task=task)
-    if np.isnan(corpus.targets).all():
-        found = ", ".join(sorted({clip.label for clip in corpus.clips if clip.label})[:10]) or "none"
-        raise RaysearchError(
-            f"{data} has none of the model's classes ({', '.join(corpus.task.classes)}); it has: {found}."
-        )
+    corpus = read_corpus(data, options, cache=cache, for_training=False, like=task)
+    if not labelled(corpus.targets).any():
+        found = ", ".join(sorted({task.shown(clip.label) for clip in corpus.clips if clip.label})[:10]) or "none"
+        classes = ", ".join(task.counts(corpus.targets))
+        raise RaysearchError(f"{data} has none of the model's classes ({classes}); it has: {found}.")
     return corpus
 
 
-def _columns(clips: Sequence[Clip], asked: Sequence[str]) -> dict[str, list[str]]:
+def _columns(corpus: Corpus, firsts: Indices, asked: Sequence[str]) -> dict[str, list[str]]:
+    """A column's cell for each decision. A unit whose clips differ in it has the cell `(several)`."""
+    clips, of_unit = [corpus.clips[at] for at in firsts], defaultdict[str | None, list[Clip]](list)
+    for clip in corpus.clips if corpus.score_by else ():
+        of_unit[clip.unit].append(clip)
+
+    def cell(first: Clip, name: str) -> str:
+        together = of_unit[first.unit] if first.unit else [first]
+        cells = {(clip.speaker if name == "speaker" else clip.columns.get(name)) or "" for clip in together}
+        return cells.pop() if len(cells) == 1 else "(several)"
+
     names = dict.fromkeys([*asked, *(name for clip in clips for name in clip.columns)])
     columns = {}
     for name in names:
-        values = [(clip.speaker if name == "speaker" else clip.columns.get(name)) or "" for clip in clips]
+        values = [cell(clip, name) for clip in clips]
         distinct = len(set(values))
         if name in asked:
             columns[name] = _quartiles(values) if distinct > MOST_GROUPS and name != "speaker" else values

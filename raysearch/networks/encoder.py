@@ -58,8 +58,8 @@ class SupervisedNetwork(nn.Module):
         self.head = nn.Linear(encoder.size, outputs)
         self.register_buffer("input_mean", torch.zeros(dimensions))
         self.register_buffer("input_std", torch.ones(dimensions))
-        self.register_buffer("target_mean", torch.zeros(1))
-        self.register_buffer("target_std", torch.ones(1))
+        self.register_buffer("target_mean", torch.zeros(outputs))
+        self.register_buffer("target_std", torch.ones(outputs))
 
     def pretrained_parameters(self) -> list[Tensor]:
         """A head that was fitted to a pretrained encoder is as easily spoilt."""

@@ -16,6 +16,7 @@ from raysearch.spaces.space_files import built_in_spaces, read_space
 from raysearch.sweeps.inputs import read_inputs, read_spaces
 from raysearch.sweeps.request import SweepRequest, name_after
 from raysearch.sweeps.store import Store
+from raysearch.tasks import Task
 
 
 class Upload:
@@ -29,7 +30,7 @@ class Upload:
         read_spaces(request.spaces, request.skip_spaces)
         if request.robustness_grid:
             Grid.read(request.robustness_grid)
-        data, options = self._training_corpus(request)
+        data, options, task = self._training_corpus(request)
         spaces = {given: self._space(given) for given in request.spaces}
         moved = {
             "data": data,
@@ -37,27 +38,27 @@ class Upload:
             "spaces": list(spaces.values()),
             "skip_spaces": [spaces.get(given, given) for given in request.skip_spaces],
             "unlabelled": request.unlabelled and self._unlabelled(request.unlabelled),
-            "test_corpora": [self._test_corpus(data, n, options) for n, data in enumerate(request.test_corpora)],
+            "test_corpora": [self._test_corpus(data, n, task) for n, data in enumerate(request.test_corpora)],
             "warm_start": request.warm_start and self._warm_start(request.warm_start),
             "robustness_grid": request.robustness_grid and self._add("grid.yaml", Path(request.robustness_grid)),
         }
         self.request = request.model_copy(update=moved)
         """As the head must read it."""
 
-    def _training_corpus(self, request: SweepRequest) -> tuple[str, CorpusOptions]:
+    def _training_corpus(self, request: SweepRequest) -> tuple[str, CorpusOptions, Task | None]:
         if as_typed := self._left_to_the_cluster(request.data, "corpus", request.corpus):
-            return as_typed, request.corpus
+            return as_typed, request.corpus, None
         main_corpus_only = request.model_copy(update={"unlabelled": None, "test_corpora": [], "warm_start": None})
         corpus = read_inputs(main_corpus_only, self._store).corpus
         name = "corpus/manifest.csv"
         write_table(corpus, self._scratch / name, self._locate)
-        return self._add(name, self._scratch / name), CorpusOptions(task=corpus.task.kind)
+        return self._add(name, self._scratch / name), CorpusOptions(), corpus.task
 
-    def _test_corpus(self, data: str, number: int, training: CorpusOptions) -> str:
+    def _test_corpus(self, data: str, number: int, task: Task | None) -> str:
         folder = f"test-{number}/{name_after(data)}"  # The results call it after this folder.
         if as_typed := self._left_to_the_cluster(data, folder):
             return as_typed
-        corpus = read_corpus(data, CorpusOptions(task=training.task), cache=self._store.cache, for_training=False)
+        corpus = read_corpus(data, cache=self._store.cache, for_training=False, like=task)
         name = f"{folder}/manifest.csv"
         write_table(corpus, self._scratch / name, self._locate)
         return self._add(name, self._scratch / name)

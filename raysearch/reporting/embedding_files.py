@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from raysearch.corpus.corpus import Clip
 from raysearch.corpus.numbers import to_number
-from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
 from raysearch.files import write_atomically
 from raysearch.reporting.spreadsheet import write_csv
+from raysearch.tasks import Scale, Task
 
 FORMATS = (".parquet", ".csv", ".arff")
 _META = ("filename", "chunk_nr", "label_nominal", "label_numeric")
@@ -47,7 +47,7 @@ def _meta(task: Task, clips: Sequence[Clip]) -> Iterator[Meta]:
     for clip in clips:
         chunks[clip.path] = chunks.get(clip.path, -1) + 1
         number: float | None = task.classes.index(clip.label) if clip.label in task.classes else None
-        if task.is_regression and clip.label:
+        if isinstance(task, Scale) and clip.label:
             number = to_number(clip.label)
         yield clip.path, chunks[clip.path], clip.label, number
 

@@ -23,8 +23,21 @@ def winner_name(results: Results) -> str:
     return next(iter(winner.members)) if winner.kind == "selection" else winner.name
 
 
-def as_yaml(config: Mapping[str, Any]) -> str:
-    return yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)
+def winning_model(results: Results) -> ModelResult:
+    return results.row(winner_name(results))
+
+
+def configs_of(results: Results, model: ModelResult) -> dict[str, dict[str, Any]]:
+    """Of each trial that the model is made of, the weightiest first. Format 1 kept only each space's best."""
+    if model.config:
+        return {model.name: model.config}
+    best = {row.name: row.config for row in results.models if row.config}
+    return model.member_configs or {name: best[name] for name in model.members if name in best}
+
+
+def as_yaml(config: Mapping[str, Any], is_compact: bool = False) -> str:
+    style = None if is_compact else False
+    return yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True, default_flow_style=style)
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -52,8 +65,12 @@ def figures(model: ModelResult, metric: str) -> dict[str, float]:
             named[f"{name}_baseline"] = scores.baseline[metric]
     for split, scores in splits.items():
         named.update({f"{split}_{name}": value for name, value in scores.shown.items() if value is not None})
+    for target, own in (model.test or model.dev).targets.items():
+        split = "test" if model.test else "dev"
+        named.update({f"{split}/{target}/{name}": value for name, value in own.shown.items() if value is not None})
     extras = {
         f"dev_{metric}_perturbed": model.dev_robust,
+        "threshold": model.threshold,
         "size_bytes": model.size_bytes,
         "latency_ms": model.latency_ms,
     }

@@ -11,16 +11,17 @@ from raysearch.audio.perturb import WITHOUT_AMOUNT
 from raysearch.budget.clock import part_way
 from raysearch.corpus.corpus import Corpus
 from raysearch.corpus.splits import Partition
-from raysearch.corpus.task import Outputs, Targets, Task
 from raysearch.evaluation.metrics import measure_all
 from raysearch.execution import predictions
-from raysearch.execution.tasks import Call, Pool
+from raysearch.execution.calls import Call, Pool
 from raysearch.families.base import Hardware
 from raysearch.features.front_end import FrontEnd
 from raysearch.models.composite import Composite, front_ends, singles
+from raysearch.models.decisions import Decisions
 from raysearch.records import MAIN_FOLD, ModelResult, Results, RobustnessRow
 from raysearch.robust.grid import CLEAN, Condition, Grid
 from raysearch.robust.stress import Subject, read_waveforms, stress
+from raysearch.tasks import Outputs, labelled
 
 _PROFILED_CLIPS = 8
 _LEAST_SUBSAMPLE = 30
@@ -47,8 +48,8 @@ class Robustness:
 
     def run(self, grid: Grid, other_corpora: Mapping[str, Corpus], deadline: float = math.inf) -> None:
         self._profile()
-        labelled = ~np.isnan(self.corpus.targets)
-        tested = {fold: p.test[labelled[p.test]] for fold, p in self.partitions.items() if labelled[p.test].any()}
+        known = labelled(self.corpus.targets)
+        tested = {fold: p.test[known[p.test]] for fold, p in self.partitions.items() if known[p.test].any()}
         clips = sum(len(test) for test in tested.values())
         rows = [row for row in self.results.models if row.test]
         conditions = [c for c in grid.conditions() if any(_lacks(row, c, clips) for row in rows)]
@@ -135,55 +136,68 @@ class Robustness:
         if not conditions or time.time() >= deadline:
             return
         subjects = [
-            Subject({row.name: self.models[fold][row.name] for row in rows}, [self.corpus.clips[at] for at in test])
+            Subject({row.name: self.models[fold][row.name] for row in rows}, self.corpus, test)
             for fold, test in tested.items()
         ]
-        task, targets = self.corpus.task, self.corpus.targets[np.concatenate(list(tested.values()))]
         clip_seconds = self._clip_seconds(rows, tested) / _OVERHEAD
-        outputs = stress(self.pool, self.hardware, task, subjects, [CLEAN, *conditions], deadline, clip_seconds)
+        outputs = stress(
+            self.pool, self.hardware, self.corpus.task, subjects, [CLEAN, *conditions], deadline, clip_seconds
+        )
         for condition in conditions:
             assert condition.perturbation is not None
             kind = condition.perturbation.kind
             amount = None if kind in WITHOUT_AMOUNT else condition.perturbation.amount
             for row in rows if CLEAN in outputs and condition in outputs else ():
-                clean = measure_all(task, targets, outputs[CLEAN][row.name][0])
-                _add(row, _measured(condition.name, kind, amount, task, targets, outputs[condition][row.name], clean))
+                clean = _scores(subjects, row.name, outputs[CLEAN][row.name][0])
+                _add(
+                    row,
+                    _measured(condition.name, kind, amount, subjects, row.name, outputs[condition][row.name], clean),
+                )
 
     def _score_corpus(self, name: str, other: Corpus, deadline: float) -> None:
-        labelled = np.flatnonzero(~np.isnan(other.targets))
-        rows = [row for row in self.results.models if _done(row, name)[0] < len(labelled)]
+        known = np.flatnonzero(labelled(other.targets))
+        rows = [row for row in self.results.models if _done(row, name)[0] < len(known)]
         if not rows:
             return
         clip_seconds = self._clip_seconds(rows, [MAIN_FOLD])
-        affordable = min(max(self._core_seconds(deadline) / 4 / clip_seconds, _LEAST_SUBSAMPLE), len(labelled))
-        clips = _subsample({MAIN_FOLD: labelled}, int(affordable))[MAIN_FOLD]
-        subject = Subject({r.name: self.models[MAIN_FOLD][r.name] for r in rows}, [other.clips[at] for at in clips])
+        affordable = min(max(self._core_seconds(deadline) / 4 / clip_seconds, _LEAST_SUBSAMPLE), len(known))
+        clips = _subsample({MAIN_FOLD: known}, int(affordable))[MAIN_FOLD]
+        subject = Subject({r.name: self.models[MAIN_FOLD][r.name] for r in rows}, other, clips)
         outputs = stress(self.pool, self.hardware, other.task, [subject], [CLEAN], deadline)
         for row in rows if outputs else ():
             at_home = (row.test or row.dev).values
-            _add(
-                row,
-                _measured(name, "corpus", None, other.task, other.targets[clips], outputs[CLEAN][row.name], at_home),
-            )
+            _add(row, _measured(name, "corpus", None, [subject], row.name, outputs[CLEAN][row.name], at_home))
+
+
+def _scores(subjects: Sequence[Subject], model: str, outputs: Outputs) -> dict[str, float]:
+    """outputs: [clips of all subjects in order, outputs]"""
+    corpus, parts = subjects[0].corpus, np.split(outputs, np.cumsum([len(each.indices) for each in subjects])[:-1])
+    made = Decisions.joined(
+        [
+            each.models[model].calibration.decide(corpus, each.indices, part)
+            for each, part in zip(subjects, parts, strict=True)
+        ]
+    )
+    return measure_all(corpus.task, corpus.targets[made.clips], made.outputs, made.ruled)
 
 
 def _measured(
     condition: str,
     kind: str,
     amount: float | None,
-    task: Task,
-    targets: Targets,
+    subjects: Sequence[Subject],
+    model: str,
     outputs: Outputs,
     clean: dict[str, float],
 ) -> RobustnessRow:
-    repeats = [measure_all(task, targets, repeat) for repeat in outputs]
+    repeats = [_scores(subjects, model, repeat) for repeat in outputs]
     by_metric = {metric: [repeat[metric] for repeat in repeats] for metric in repeats[0]}
     return RobustnessRow(
         condition=condition,
         kind=kind,
         amount=amount,
         repeats=len(repeats),
-        clips=len(targets),
+        clips=outputs.shape[1],
         mean={metric: float(np.mean(values)) for metric, values in by_metric.items()},
         deviation={metric: float(np.std(values, ddof=len(values) > 1)) for metric, values in by_metric.items()},
         clean=clean,

@@ -11,15 +11,15 @@ import ray
 
 from raysearch.audio.decode import load
 from raysearch.audio.waveform import Waveform
-from raysearch.corpus.corpus import Clip
-from raysearch.corpus.task import Outputs, Task
+from raysearch.corpus.corpus import Clip, Corpus, Indices
 from raysearch.execution import predictions
-from raysearch.execution.tasks import Call, Pool
+from raysearch.execution.calls import Call, Pool
 from raysearch.families.base import Hardware, Resources
 from raysearch.models.composite import Composite, front_ends
 from raysearch.models.predictor import in_batches
 from raysearch.robust.grid import Condition
 from raysearch.seeds import seed_of
+from raysearch.tasks import Outputs, Task
 
 _CHUNK_AUDIO_S = 250.0
 
@@ -29,7 +29,12 @@ class Subject:
     """Models and the clips to try them on. Several subjects are folds, with models of the same names."""
 
     models: Mapping[str, Composite]
-    clips: Sequence[Clip]
+    corpus: Corpus
+    indices: Indices
+
+    @property
+    def clips(self) -> list[Clip]:
+        return [self.corpus.clips[at] for at in self.indices]
 
 
 def stress(
@@ -71,21 +76,12 @@ def stress(
         parts[condition][at] = outputs
     return {
         condition: {
-            name: _adapted(subjects, name, np.concatenate([parts[condition][at][name] for at in range(len(chunks))], 1))
+            name: np.concatenate([parts[condition][at][name] for at in range(len(chunks))], axis=1)
             for name in subjects[0].models
         }
         for condition in conditions
         if len(parts[condition]) == len(chunks)
     }
-
-
-def _adapted(subjects: Sequence[Subject], name: str, outputs: Outputs) -> Outputs:
-    """outputs: [repeats, clips of all subjects in order, outputs]"""
-    parts = np.split(outputs, np.cumsum([len(subject.clips) for subject in subjects])[:-1], axis=1)
-    for subject, part in zip(subjects, parts, strict=True):
-        for repeat in part:
-            repeat[:] = subject.models[name].calibration.adapted(repeat, [clip.speaker for clip in subject.clips])
-    return outputs
 
 
 def read_waveforms(clips: Sequence[Clip]) -> list[Waveform]:

@@ -13,12 +13,15 @@ from raysearch.evaluation.metrics import sign
 from raysearch.families.base import RUNG_FACTOR
 from raysearch.models.composite import Recipe
 from raysearch.records import TrialRecord
+from raysearch.reporting.tables import flatten
+from raysearch.search.importance import importances
 from raysearch.search.journal import RECORD
 from raysearch.seeds import seed_of
 from raysearch.spaces.parameters import Choice, Range, Values
 from raysearch.spaces.space import Space, config_document
 
 _RANDOM_START = 8
+_LEAST_FOR_IMPORTANCES = 8
 _REPEATS_BEFORE_RANDOM = 3
 _REPEATS_BEFORE_EXHAUSTED = 300
 _UNFINISHED = ("out_of_time", "lost")
@@ -116,15 +119,13 @@ class Study:
             self._count(record)
 
     def importances(self) -> dict[str, float]:
-        """Each searched parameter's share in what sets the best trials apart; empty while there are too few."""
-        if len(self.best) < 5 or not self._distributions:
+        """Each searched parameter's share of the variance in score; empty while there are too few trials."""
+        whole = [record for record in self.best if record.state == "complete"]
+        if len(whole) < _LEAST_FOR_IMPORTANCES:
             return {}
-        with warnings.catch_warnings(action="ignore"):
-            evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.3)
-            shares = optuna.importance.get_param_importances(
-                self._study, evaluator=evaluator, target=lambda trial: -self.sign * trial.user_attrs[RECORD]["score"]
-            )
-        return {key: float(share) for key, share in shares.items()}
+        # Whatever else differs between rungs is fitted too, lest a searched setting get its credit.
+        shares = importances([flatten(record.config) for record in whole], [record.score or 0.0 for record in whole])
+        return {key: share for key, share in shares.items() if key in self.space.parameters}
 
     def _ask(self, number: int, attempt: int, fixed: dict[str, Any]) -> optuna.Trial:
         # A sampler of its own for each proposal makes a resumed search go on as an unbroken one would.

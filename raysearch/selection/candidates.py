@@ -8,12 +8,11 @@ from typing import Literal
 import numpy as np
 
 from raysearch.corpus.corpus import Indices
-from raysearch.corpus.task import Outputs
-from raysearch.evaluation.metrics import Floats
 from raysearch.models.adaptation import Adaptation
 from raysearch.models.calibration import Calibration
 from raysearch.selection.folds import Folds
 from raysearch.selection.preference import preferred, slack
+from raysearch.tasks import Floats, Outputs
 
 Kind = Literal["space", "early_fusion", "late_fusion"]
 

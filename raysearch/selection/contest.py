@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from raysearch.corpus.task import Outputs
 from raysearch.selection.candidates import Candidate, Row
 from raysearch.selection.folds import Folds
 from raysearch.selection.fusion import best_early, fuse_late
 from raysearch.selection.preference import preferred, slack
 from raysearch.selection.race import FINALISTS, Race, Rivals
+from raysearch.tasks import Outputs
 
 
 class Contest:

@@ -1,7 +1,7 @@
 """The held-out clips of one contest, and how a choice is kept from flattering itself on them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raysearch.corpus.corpus import Indices
-from raysearch.corpus.task import Outputs, Targets, Task
 from raysearch.evaluation.baseline import guess
-from raysearch.evaluation.metrics import Floats, measure_weighted, scorer, sign
+from raysearch.evaluation.metrics import measure_weighted, scorer, sign
+from raysearch.models.decisions import Units
+from raysearch.tasks import Floats, Outputs, Targets, Task
 
 _BLOCKS_A_FOLD = 3
 _BLOCKS_OF_DEV_ALONE = 5
@@ -41,6 +42,11 @@ class Folds:
     """Fold k has the rows from `edges[k]` up to `edges[k + 1]`."""
     select_robust: bool = False
     """Whether a perturbed score counts as much as a clean one, whatever that costs."""
+    score_by: str | None = None
+    unit_names: Sequence[str | None] = ()
+    """[rows], with `score_by`. A unit's clips lie in one fold, and every score is of units."""
+    min_sensitivity: float | None = None
+    _units: dict[int, Units] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, task: Task, metric: str, targets: Targets, groups: NDArray[np.int64], held: Sequence[Indices]) -> Self:
@@ -65,7 +71,7 @@ class Folds:
             rows = np.arange(self.edges[fold], self.edges[fold + 1])
             speakers = np.unique(self.groups[rows], return_inverse=True)[1]
             if fold == 0 and not speakers.any():  # A trial may have run nothing else, so even one speaker is divided.
-                speakers = np.arange(len(rows))
+                speakers = self.units(len(rows)).of_clip
             parts = speakers % (_BLOCKS_A_FOLD if len(self) > 1 else _BLOCKS_OF_DEV_ALONE)
             found += [Block(fold, rows[parts == part]) for part in np.unique(parts)]
         return found
@@ -78,13 +84,29 @@ class Folds:
             weights[at, block.rows] = 0
         return weights
 
+    def units(self, rows: int) -> Units:
+        """Of the first rows."""
+        if rows not in self._units:
+            self._units[rows] = Units.named(self.unit_names[:rows] or [None] * rows)
+        return self._units[rows]
+
+    def pooled(self, outputs: Outputs) -> tuple[Targets, Outputs]:
+        """The target and the mean output of each unit."""
+        units = self.units(len(outputs))
+        return self.targets[units.firsts], units.mean(outputs)
+
     def score(self, outputs: Outputs) -> float:
-        return scorer(self.metric, self.task)(self.targets[: len(outputs)], outputs)
+        return scorer(self.metric, self.task)(*self.pooled(outputs))
+
+    def score_against(self, targets: Targets, outputs: Outputs) -> float:
+        """For a family, which may also score clips that are not held out here. Those count one by one."""
+        are_ours = len(targets) in self.edges and np.array_equal(targets, self.targets[: len(targets)], equal_nan=True)
+        return self.score(outputs) if are_ours else scorer(self.metric, self.task)(targets, outputs)
 
     def scores_without_each_block(self, outputs: Outputs) -> Floats:
         """[blocks + 1]"""
-        targets, weights = self.targets[: len(outputs)], self.without_each_block[:, : len(outputs)]
-        scores = sign(self.metric) * measure_weighted(self.metric, self.task, targets, outputs, weights)
+        weights = self.without_each_block[:, self.units(len(outputs)).firsts]
+        scores = sign(self.metric) * measure_weighted(self.metric, self.task, *self.pooled(outputs), weights)
         return np.nan_to_num(scores, nan=-np.inf)
 
     def guessing(self, depth: int) -> float:
@@ -97,13 +119,11 @@ class Folds:
         outputs = best.copy()
         for block, pick in zip(self.blocks, picks, strict=False):
             if block.fold < self.depth(best) and pick != picks[-1]:
-                other = choices[pick]
-                if self.task.is_regression:  # A correlation would suffer from blocks on different scales.
-                    other = (other - other.mean()) * best.std() / (other.std() or 1) + best.mean()
-                outputs[block.rows] = other[block.rows]
+                outputs[block.rows] = self.task.aligned(choices[pick], best)[block.rows]
         return outputs
 
     @cached_property
     def _guessing(self) -> list[float]:
-        guesses = [(end, *guess(self.metric, self.task, self.targets[:end])) for end in self.edges[1:]]
-        return [scorer(metric, self.task)(self.targets[:end], constant) for end, metric, constant in guesses]
+        by_depth = [self.targets[self.units(end).firsts] for end in self.edges[1:]]
+        guesses = [(targets, *guess(self.metric, self.task, targets)) for targets in by_depth]
+        return [scorer(metric, self.task)(targets, constant) for targets, metric, constant in guesses]

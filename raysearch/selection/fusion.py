@@ -4,15 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from raysearch.corpus.task import Outputs, Targets, Task
-from raysearch.evaluation.metrics import Floats, probabilities
-from raysearch.models.calibration import Calibration, clip_weights
-from raysearch.models.ensemble import combine
+from raysearch.models.calibration import Calibration
 from raysearch.records import LATE_FUSION
 from raysearch.selection.candidates import Candidate, Row, orders, row_of
 from raysearch.selection.folds import Folds
 from raysearch.selection.preference import slack
 from raysearch.selection.race import FINALISTS, Race
+from raysearch.tasks import Floats, Outputs, Task
 
 ROUNDS = 20
 MOST_MEMBERS = 6
@@ -60,36 +58,24 @@ def _members(folds: Folds, offered: Sequence[Candidate], block: int, robust_weig
         {False: 1 - robust_weight, True: robust_weight} if robust_weight else {False: 1},
     )
     terms = [
-        np.concatenate([loss_terms(folds.task, targets, c.calibrated_without(block, part)[rows]) for part in parts])
+        np.concatenate([folds.task.loss_terms(targets, c.calibrated_without(block, part)[rows]) for part in parts])
         for c in offered
     ]
-    weights = np.outer(list(parts.values()), clip_weights(folds.task, folds.metric, targets)).ravel()
+    weights = np.concatenate([share * folds.task.clip_weights(folds.metric, targets) for share in parts.values()])
     shares = select_greedily(folds.task, np.stack(terms), weights)
     return {offered[at]: float(shares[at]) for at in np.argsort(-shares, kind="stable") if shares[at]}
 
 
 def _mean(folds: Folds, members: Mapping[Candidate, float], block: int, perturbed: bool = False) -> Outputs:
     stacked = np.stack([member.calibrated_without(block, perturbed) for member in members])
-    return combine(folds.task, stacked, np.array(list(members.values())))
-
-
-def loss_terms(task: Task, targets: Targets, outputs: Outputs) -> Outputs:
-    """[clips]: each value's error, or the probability of the right class. An ensemble's is its members' mean."""
-    if task.is_regression:
-        return (outputs[:, 0] - targets).astype(np.float32)
-    return probabilities(outputs)[np.arange(len(targets)), targets.astype(np.int64)].astype(np.float32)
-
-
-def ensemble_losses(task: Task, terms: Outputs, weights: Floats) -> Outputs:
-    """The log loss or the squared error: accuracy moves in steps, and chasing it fits the held-out clips."""
-    return (np.square(terms) if task.is_regression else -np.log(terms + 1e-9)) @ weights.astype(np.float32)
+    return folds.task.mean(stacked, np.array(list(members.values())))
 
 
 def select_greedily(task: Task, terms: Outputs, weights: Floats) -> Floats:
     """[members]: each round adds, with replacement, the member that most lowers the loss (Caruana and others, 2004)."""
-    counts, total = np.zeros(len(terms)), np.zeros(terms.shape[1], np.float32)
+    counts, total = np.zeros(len(terms)), np.zeros_like(terms[0])
     for size in range(1, ROUNDS + 1):
-        losses = ensemble_losses(task, (total + terms) / size, weights)  # With each member added.
+        losses = task.loss((total + terms) / size, weights)  # With each member added.
         if np.count_nonzero(counts) == MOST_MEMBERS:
             losses[counts == 0] = np.inf
         best = int(np.argmin(losses))

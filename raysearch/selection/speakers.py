@@ -8,12 +8,15 @@ from raysearch.corpus.corpus import Corpus, Indices
 from raysearch.models.adaptation import Adaptation
 from raysearch.selection.candidates import Row
 from raysearch.selection.folds import Folds
+from raysearch.tasks import named_parts
 
 _LEAST_GAIN = 0.02
 
 
 def obstacle(corpus: Corpus, clips: Indices) -> str | None:
     """Why these clips cannot teach a model to adapt, if they cannot."""
+    if named_parts(corpus.task):
+        return "it works on one label a clip"
     labels: dict[str | None, list[float]] = {}
     for clip in clips:
         labels.setdefault(corpus.clips[clip].speaker, []).append(corpus.targets[clip])

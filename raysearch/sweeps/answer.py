@@ -16,7 +16,7 @@ from raysearch.reporting.tables import PLOTS_FOLDER, REPORT_FILE, as_yaml
 from raysearch.sweeps.sweep import Sweep
 
 _ANSWERS = "answers"
-_SETTLED = ("bundles", "predictions", "folds/*/bundles", PLOTS_FOLDER)
+_SETTLED = ("bundles", "predictions", "errors", "folds/*/bundles", PLOTS_FOLDER)
 
 
 def bundle_path(fold: str, name: str) -> Path:
@@ -41,7 +41,11 @@ def save_answer(
             row.size_bytes = sum(file.stat().st_size for file in (draft / row.bundle).rglob("*") if file.is_file())
     moved = [
         row.model_copy(
-            update={key: (own / path).as_posix() for key in ("bundle", "predictions") if (path := getattr(row, key))}
+            update={
+                key: (own / path).as_posix()
+                for key in ("bundle", "predictions", "errors")
+                if (path := getattr(row, key))
+            }
         )
         for row in results.models
     ]

@@ -11,7 +11,6 @@ from raysearch.back_ends.back_end import BackEnd
 from raysearch.budget.spends import OuterFold
 from raysearch.corpus.corpus import Corpus, Indices
 from raysearch.corpus.splits import Partition, inner_folds
-from raysearch.corpus.task import Outputs
 from raysearch.families.base import ModelState
 from raysearch.files import file_name
 from raysearch.models.calibration import Calibration
@@ -19,7 +18,9 @@ from raysearch.models.composite import Composite, EarlyFusion, LateFusion, Singl
 from raysearch.models.state_file import read_state, write_state
 from raysearch.records import HeldOut
 from raysearch.selection.candidates import Candidate, Row
+from raysearch.selection.rules import rule_for
 from raysearch.sweeps.store import Store
+from raysearch.tasks import Outputs
 
 INNER_FOLDS = 4
 _PERTURBED = "perturbed-"
@@ -100,7 +101,8 @@ class Evidence:
         members = tuple(self._model(member, self.fits_of(member.name)) for member in row.members)
         is_late = row.kind == "late_fusion"
         model = LateFusion(row.name, members, tuple(row.members.values()), row.calibration) if is_late else members[0]
-        return replace(model, calibration=replace(model.calibration, adaptation=row.adaptation))
+        rule = rule_for(self.outer.contest.folds, row.outputs)
+        return replace(model, calibration=replace(model.calibration, adaptation=row.adaptation, rule=rule))
 
     def _model(self, candidate: Candidate, fits: list[HeldOut]) -> Composite:
         if candidate.members:

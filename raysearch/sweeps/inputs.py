@@ -11,7 +11,7 @@ import numpy as np
 from raysearch.corpus.corpus import Clip, Corpus, Indices
 from raysearch.corpus.splits import Partition, final_partition, given_partition, outer_partitions
 from raysearch.errors import RaysearchError, suggest
-from raysearch.evaluation.metrics import check_metric, default_metric
+from raysearch.evaluation.metrics import check_metric
 from raysearch.families.registry import BUILT_IN
 from raysearch.files import file_name
 from raysearch.models.state_file import state_bytes
@@ -24,6 +24,7 @@ from raysearch.sweeps.outside_audio import WarmStart, read_more_audio, read_test
 from raysearch.sweeps.request import SweepRequest
 from raysearch.sweeps.store import Store
 from raysearch.sweeps.stored_corpus import read_for_sweep
+from raysearch.tasks import Task, named_parts
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,13 @@ def read_inputs(request: SweepRequest, store: Store) -> Inputs:
     grid = Grid.read(request.robustness_grid) if request.robustness_grid else DEFAULT_GRID
     notes: list[str] = []
     corpus = read_for_sweep(request, store, notes)
-    metric = request.metric or default_metric(corpus.task)
+    metric = request.metric or _default_metric(request, corpus.task, store)
     check_metric(metric, corpus.task)
+    if request.min_sensitivity and corpus.task.positive is None:
+        raise RaysearchError("--min-sensitivity needs two classes. To look for one of several, add --one-vs-rest.")
+    for space in spaces if named_parts(corpus.task) else ():
+        if not space.family.learns_several:
+            raise RaysearchError(f"The family of the space '{space.name}' learns only one label a clip.")
     columns = ["speaker", *corpus.columns]
     for column in request.breakdown:
         if column not in columns:
@@ -93,6 +99,13 @@ def read_inputs(request: SweepRequest, store: Store) -> Inputs:
         test_corpora=read_test_corpora(request.test_corpora, corpus, store, notes),
         notes=notes,
     )
+
+
+def _default_metric(request: SweepRequest, task: Task, store: Store) -> str:
+    """A threshold will move the decisions, so what counts is how well a model orders the clips."""
+    if store.has_begun and (stored := store.settings()).request.metric is None:
+        return stored.record.metric if stored.record.metric in task.metrics else task.default_metric
+    return "auc" if request.min_sensitivity and task.positive else task.default_metric
 
 
 def read_spaces(named: Sequence[str], skipped: Sequence[str]) -> list[Space]:

@@ -2,27 +2,29 @@
 
 from collections.abc import Callable, Sequence
 
-from raysearch.corpus.corpus import Indices
-from raysearch.corpus.task import Outputs
+from scipy.special import expit
+
 from raysearch.evaluation.baseline import guess
 from raysearch.evaluation.metrics import measure, measure_all, sign
 from raysearch.evaluation.scores import Scores
+from raysearch.models.decisions import Decisions
 from raysearch.records import ModelResult
 from raysearch.selection.candidates import Row
 from raysearch.selection.contest import Contest, carried_over
+from raysearch.selection.rules import held_out_decisions, rule_for
 from raysearch.sweeps.evidence import Evidence
 
 
 def leaderboard(
-    evidence: Evidence, rows: Sequence[Row], assess: Callable[[Indices, Outputs], Scores] | None = None
+    evidence: Evidence, rows: Sequence[Row], assess: Callable[[Decisions, bool], Scores] | None = None
 ) -> list[ModelResult]:
     """Without `assess` it is quick: dev has its values and no more, and no space has its importances."""
     outer, folds, results = evidence.outer, evidence.outer.contest.folds, []
     for row in rows:
-        clips, depth = folds.clips[: len(row.outputs)], folds.depth(row.outputs)
-        dev = assess(clips, row.outputs) if assess else Scores(clips=len(clips), values={})
+        decisions, depth = held_out_decisions(folds, row.outputs), folds.depth(row.outputs)
+        dev = assess(decisions, row is rows[0]) if assess else Scores(clips=len(row.outputs), values={})
         is_estimate = len(row.outputs) < len(outer.contest.reference.outputs)
-        dev.values = _values(outer.contest, row, is_estimate)
+        dev.values = _values(outer.contest, decisions, is_estimate)
         dev.intervals = {} if is_estimate else dev.intervals
         result = ModelResult(
             name=row.name,
@@ -41,6 +43,9 @@ def leaderboard(
             result.members, result.chosen = dict.fromkeys(row.best.members, 1.0), evidence.fusion_choices[row.name]
         else:
             result.members = {member.name: weight for member, weight in row.members.items()}
+        result.member_configs = {member: outer.records[member].config for member in result.members}
+        if folds.min_sensitivity:
+            result.threshold = float(expit(rule_for(folds, row.outputs).unit_threshold))
         results.append(result)
     return results
 
@@ -65,13 +70,15 @@ def best_trials(evidence: Evidence) -> list[ModelResult]:
     return sorted(rows, key=lambda row: -sign(folds.metric) * row.dev.values[folds.metric])
 
 
-def _values(contest: Contest, row: Row, is_estimate: bool) -> dict[str, float]:
-    task, reference = contest.folds.task, contest.reference.outputs
-    targets = contest.folds.targets[: len(row.outputs)]
-    values = measure_all(task, targets, row.outputs)
+def _values(contest: Contest, decisions: Decisions, is_estimate: bool) -> dict[str, float]:
+    folds, task, count = contest.folds, contest.folds.task, len(decisions.clips)
+    every = folds.targets[folds.units(len(contest.reference.outputs)).firsts]
+    targets = every[:count]
+    values = measure_all(task, targets, decisions.outputs, decisions.ruled)
     if is_estimate:
-        here = measure_all(task, targets, reference[: len(targets)])
-        overall = measure_all(task, contest.folds.targets[: len(reference)], reference)
+        reference = held_out_decisions(folds, contest.reference.outputs)
+        here = measure_all(task, targets, reference.outputs[:count], reference.ruled[:count])
+        overall = measure_all(task, every, reference.outputs, reference.ruled)
         for metric, own in values.items():
             measured_by, constant = guess(metric, task, targets)
             estimate = carried_over(own, measure(measured_by, task, targets, constant), here[metric], overall[metric])

@@ -36,6 +36,7 @@ class SweepRequest(BaseModel):
     augment: bool = True
     adapt_to_speaker: bool = False
     select_robust: bool = False
+    min_sensitivity: float | None = Field(None, gt=0, lt=1)
     breakdown: list[str] = Field(default_factory=list)
     unlabelled: str | None = None
     test_corpora: list[str] = Field(default_factory=list)

@@ -6,33 +6,26 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Protocol
 
-from raysearch.budget.admission import budget_for
-from raysearch.budget.advice import gains, what_more_would_buy
 from raysearch.budget.clock import Clock
 from raysearch.cluster.session import connect
-from raysearch.evaluation.bootstrap import FEW_GROUPS
 from raysearch.records import MAIN_FOLD, Results
 from raysearch.robust.measure import Robustness
 from raysearch.search.journal import read_trials
-from raysearch.selection.candidates import Row
-from raysearch.selection.folds import Folds
-from raysearch.selection.speakers import clear_gain, obstacle
 from raysearch.sweeps.answer import save_answer
 from raysearch.sweeps.fits import Checkpoints
 from raysearch.sweeps.inputs import read_inputs
 from raysearch.sweeps.leaderboard import best_trials, leaderboard
+from raysearch.sweeps.next_steps import advise, on_few_speakers
 from raysearch.sweeps.progress import Progress, Watcher
 from raysearch.sweeps.publish import MLFLOW_TIMEOUT_S, publish, save_with_report
 from raysearch.sweeps.request import SweepRequest
 from raysearch.sweeps.searching import Search
 from raysearch.sweeps.selection import as_asked, final_rows
-from raysearch.sweeps.settings import asks_for_more, check_same_sweep, continued, resolve, upgrades
+from raysearch.sweeps.settings import asks_for_more, check_same_sweep, continued, resolve
 from raysearch.sweeps.store import Store
 from raysearch.sweeps.sweep import Sweep
 from raysearch.sweeps.testing import test_results
 from raysearch.tracking.tracker import Tracker
-
-_ADVISED_OUTER_FOLDS = 5
 
 
 class Backup(Protocol):
@@ -109,7 +102,7 @@ def _search_results(sweep: Sweep, search: Search) -> Results:
         sweep.notes.append("Each score is the best of many on the same dev clips, so expect less on new ones.")
     else:
         rows = as_asked(sweep, main.outer, main.outer.rows)
-        results.models, results.advice = leaderboard(main, rows, sweep.assess), _advice(sweep, search, rows[0].name)
+        results.models, results.advice = leaderboard(main, rows, sweep.assess), advise(sweep, search, rows[0].name)
     results.sweep.notes += dict.fromkeys(sweep.notes)
     if sweep.store.has_results and sweep.store.results().winner.bundle:
         results.sweep.notes.append("`best` and `predict` keep the earlier models. Drop --search-only to renew them.")
@@ -121,9 +114,9 @@ def _search_results(sweep: Sweep, search: Search) -> Results:
 def _after_search(sweep: Sweep, search: Search) -> Results:
     inputs = sweep.inputs
     rankings = {fold: final_rows(sweep, evidence) for fold, evidence in search.evidence.items()}
-    advice = _advice(sweep, search, rankings[MAIN_FOLD][0].name)
+    advice = advise(sweep, search, rankings[MAIN_FOLD][0].name)
     results, models, texts = test_results(sweep, search.evidence, rankings)
-    results.advice = advice + _on_few_speakers(results)
+    results.advice = advice + on_few_speakers(results)
     results.sweep.notes += dict.fromkeys(sweep.notes)
     save_answer(sweep, results, models, texts)
 
@@ -134,35 +127,6 @@ def _after_search(sweep: Sweep, search: Search) -> Results:
     results.sweep.notes = list(dict.fromkeys([*results.sweep.notes, *sweep.notes]))
     save_with_report(sweep.store, results, search.records)
     return results
-
-
-def _advice(sweep: Sweep, search: Search, winner: str) -> list[str]:
-    outer = search.evidence[MAIN_FOLD].outer
-    row = next(row for row in outer.rows if row.name == winner)
-    offered = upgrades(sweep.settings, sweep.inputs, sweep.hardware).values()
-    budgets = {upgrade.what: budget_for(upgrade, sweep.progress.status.searched_s) for upgrade in offered}
-    more = what_more_would_buy(search.planner.admission, budgets)
-    return [*gains(outer, row), *more, *_on_adapting(sweep, outer.contest.folds, row)]
-
-
-def _on_adapting(sweep: Sweep, folds: Folds, winner: Row) -> list[str]:
-    if sweep.inputs.request.adapt_to_speaker:
-        return ["These scores use each speaker's other clips. Give `predict` several clips of each named speaker."]
-    if obstacle(sweep.corpus, folds.clips) or not (gain := clear_gain(folds, winner)):
-        return []
-    return [
-        f"If you will have several clips of each new speaker, add --adapt-to-speaker to the same command: "
-        f"on dev it gains {gain:.3f}."
-    ]
-
-
-def _on_few_speakers(results: Results) -> list[str]:
-    corpus = results.sweep.corpus
-    tested, speakers = corpus["speakers_by_split"]["test"], corpus["speakers"]
-    if results.sweep.outer_folds or not results.winner.test or not 0 < tested < FEW_GROUPS or speakers <= tested:
-        return []
-    folds = corpus["folds"] if corpus["folds"] > 1 else min(_ADVISED_OUTER_FOLDS, speakers)
-    return [f"The test score rests on {tested} of {speakers} speakers: --cv {folds}, under a new --name, tests on all."]
 
 
 def _with_note(results: Results, note: str | None) -> Results:

@@ -155,9 +155,11 @@ def _outer_folds(sweep: Sweep) -> list[OuterFold]:
     for name, partition in sweep.inputs.partitions.items():
         if name == MAIN_FOLD or not request.search_only:
             held = fixed_folds(sweep.store, name, corpus, partition, request.seed)
-            if request.official_dev or len(partition.dev) >= LARGE_DEV_CLIPS:
+            if request.official_dev or len({corpus.clips[at].unit or at for at in partition.dev}) >= LARGE_DEV_CLIPS:
                 held = held[:1]
             folds = Folds.of(corpus.task, metric, corpus.targets, corpus.groups, held)
+            units = [corpus.clips[at].unit for at in folds.clips] if corpus.score_by else []
+            folds = replace(folds, score_by=corpus.score_by, unit_names=units, min_sensitivity=request.min_sensitivity)
             contest = Contest(replace(folds, select_robust=request.select_robust))
             studies = {each: Study(storage, name, space, metric, request.seed) for each, space in sweep.spaces.items()}
             outer_folds.append(OuterFold(name, contest, studies, sum(corpus.clips[c].seconds for c in partition.train)))

@@ -26,6 +26,7 @@ _AFTER_THE_SEARCH = (
     "official_dev",
     "select_robust",
     "adapt_to_speaker",
+    "min_sensitivity",
     "breakdown",
     "test_corpora",
     "robustness_grid",

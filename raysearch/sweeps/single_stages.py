@@ -7,7 +7,7 @@ from raysearch.budget.clock import Clock
 from raysearch.cluster.session import connect, local_hardware
 from raysearch.corpus.read import read_corpus
 from raysearch.errors import RaysearchError
-from raysearch.execution.tasks import Pool
+from raysearch.execution.calls import Pool
 from raysearch.features.treated import with_copies
 from raysearch.models.bundle import read_bundle
 from raysearch.records import MAIN_FOLD, Results

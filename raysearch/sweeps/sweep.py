@@ -7,20 +7,22 @@ from functools import cached_property
 import ray
 
 from raysearch.budget.clock import Clock
-from raysearch.corpus.corpus import Corpus, Indices
+from raysearch.corpus.corpus import Corpus
 from raysearch.corpus.heard import Heard
-from raysearch.corpus.task import Outputs
 from raysearch.evaluation.scores import Scores
-from raysearch.execution.tasks import Pool
+from raysearch.execution.calls import Pool
 from raysearch.families.base import Hardware
 from raysearch.features.front_end import FrontEnd
-from raysearch.models.evaluate import score_clips
+from raysearch.models.decisions import Decisions
+from raysearch.models.evaluate import score_decisions
 from raysearch.shards.shared import SharedFeatures
 from raysearch.spaces.space import Space
 from raysearch.spaces.space_files import parse_space
 from raysearch.sweeps.inputs import Inputs, trained_on
 from raysearch.sweeps.progress import Progress
 from raysearch.sweeps.store import Store, SweepSettings
+
+_FEW_PARTS = 3
 
 
 @dataclass
@@ -57,8 +59,10 @@ class Sweep:
         slots = min(self.inputs.request.concurrency or self.hardware.cpus, self.hardware.cpus)
         return Pool(slots, self.progress.tick, self.notes)
 
-    def assess(self, clips: Indices, outputs: Outputs) -> Scores:
-        return score_clips(self.corpus, clips, outputs, self.inputs.request.breakdown, self.inputs.request.seed)
+    def assess(self, decisions: Decisions, is_winner: bool) -> Scores:
+        """Intervals take long for many labels, so only the winner then gets them."""
+        request, with_intervals = self.inputs.request, is_winner or len(self.corpus.task.parts) <= _FEW_PARTS
+        return score_decisions(self.corpus, decisions, request.breakdown, request.seed, with_intervals)
 
     def references(self, front_ends: Iterable[FrontEnd], copies: int = 0) -> dict[FrontEnd, ray.ObjectRef]:
         return {front_end: self._shared.reference(front_end, copies) for front_end in front_ends}

@@ -1,30 +1,29 @@
 """The test stage, once every choice is made: the first and only use of a test label."""
 
-import io
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import ray
 
-from raysearch.corpus.corpus import Indices
-from raysearch.corpus.task import Outputs
-from raysearch.evaluation.metrics import measure
+from raysearch.evaluation.metrics import judged_by, measure
 from raysearch.evaluation.shortcuts import within_groups
 from raysearch.evaluation.verdicts import verdicts
 from raysearch.execution import predictions
-from raysearch.execution.tasks import Call
+from raysearch.execution.calls import Call
 from raysearch.files import file_name
 from raysearch.models.composite import Composite, front_ends
-from raysearch.models.predictor import predictions_from
+from raysearch.models.decisions import Decisions
 from raysearch.records import MAIN_FOLD, WINNER, Results
-from raysearch.reporting.spreadsheet import write_csv
 from raysearch.selection.candidates import Row
+from raysearch.selection.folds import Folds
+from raysearch.selection.rules import held_out_decisions
 from raysearch.sweeps.answer import bundle_path
 from raysearch.sweeps.evidence import Evidence
 from raysearch.sweeps.leaderboard import leaderboard
+from raysearch.sweeps.prediction_files import errors_csv, predictions_csv
 from raysearch.sweeps.sweep import Sweep
 from raysearch.sweeps.variant_tables import is_a_papers, tables
+from raysearch.tasks import Outputs, labelled
 
 _CHUNK_CLIPS = 256
 
@@ -47,32 +46,46 @@ def test_results(
             models[fold][WINNER] = models[fold][ranking[0].name]
 
     tabulated = _papers_fusions(evidence[MAIN_FOLD])
-    clips, outputs = _predict_test(sweep, models | {MAIN_FOLD: tabulated | models[MAIN_FOLD]})
-    targets, texts = sweep.corpus.targets[clips], {}
-    is_scored = bool((~np.isnan(targets)).any())
+    by_clip, tested = _predict_test(sweep, models | {MAIN_FOLD: tabulated | models[MAIN_FOLD]})
+    corpus, folds, texts = sweep.corpus, evidence[MAIN_FOLD].outer.contest.folds, {}
+    is_scored = any(labelled(corpus.targets[decisions.clips]).any() for decisions in tested.values())
+    held_out = {row.name: row.outputs for row in main} | {WINNER: main[0].outputs}
     for row in rows:
         row.bundle = bundle_path(MAIN_FOLD, row.name).as_posix()
-        if row.name in outputs:
+        row.errors = f"errors/{file_name(row.name)}.csv"
+        every_clip = _with_dev(sweep, folds, models[MAIN_FOLD][row.name], held_out[row.name], by_clip.get(row.name))
+        texts[row.errors] = errors_csv(corpus, every_clip)
+        if row.name in tested:
             row.predictions = f"predictions/{file_name(row.name)}.csv"
-            texts[row.predictions] = _predictions_csv(sweep, clips, outputs[row.name])
-            row.test = sweep.assess(clips, outputs[row.name]) if is_scored else None
-    scores = {name: measure(record.ranked_by, record.task, targets, outputs[name]) for name in outputs if is_scored}
+            texts[row.predictions] = predictions_csv(corpus, tested[row.name])
+            row.test = sweep.assess(tested[row.name], row is rows[0]) if is_scored else None
+    scores = {
+        name: measure(record.ranked_by, record.task, corpus.targets[made.clips], made.outputs)
+        for name, made in tested.items()
+        if is_scored
+    }
 
     if is_scored:
-        rivals = [row.name for row in rows[1:] if row.name != main[0].name and row.name in outputs]
-        ranked = [(name, outputs[name]) for name in [rows[0].name, *rivals]]
+        rivals = [row.name for row in rows[1:] if row.name != main[0].name and row.name in tested]
+        leaders = {name: tested[name] for name in [rows[0].name, *rivals[:1]]}
     else:
-        clips = evidence[MAIN_FOLD].outer.contest.folds.clips[: min(len(row.outputs) for row in main[:2])]
-        ranked = [(row.name, row.outputs[: len(clips)]) for row in main[:2]]
-    held_out, split = (sweep.corpus.targets[clips], sweep.corpus.groups[clips]), "test" if is_scored else "dev"
+        shared = min(len(row.outputs) for row in main[:2])
+        leaders = {row.name: held_out_decisions(folds, row.outputs[:shared]) for row in main[:2]}
+    ranked = [
+        ("the winner" if name == WINNER else name, judged_by(record.metric, made.outputs, made.ruled))
+        for name, made in leaders.items()
+    ]
+    clips, split = next(iter(leaders.values())).clips, "test" if is_scored else "dev"
     results = Results(
         sweep=record.model_copy(deep=True),
         models=rows,
-        verdicts=verdicts(record.metric, record.task, *held_out, ranked, split, record.seed)
-        + within_groups(sweep.corpus, clips, ranked[0][1], split),
+        verdicts=verdicts(
+            record.metric, record.task, corpus.targets[clips], corpus.groups[clips], ranked, split, record.seed
+        )
+        + within_groups(corpus, clips, ranked[0][1], split),
         tables=tables(sweep, evidence[MAIN_FOLD], scores),
     )
-    kept = {fold: {n: m for n, m in of.items() if fold == MAIN_FOLD or n in outputs} for fold, of in models.items()}
+    kept = {fold: {n: m for n, m in of.items() if fold == MAIN_FOLD or n in tested} for fold, of in models.items()}
     return results, kept, texts
 
 
@@ -84,8 +97,16 @@ def _papers_fusions(evidence: Evidence) -> dict[str, Composite]:
     }
 
 
-def _predict_test(sweep: Sweep, models: Models) -> tuple[Indices, dict[str, Outputs]]:
-    """The test clips of all folds, and the outputs of each row that has a model in every one of them."""
+def _with_dev(sweep: Sweep, folds: Folds, model: Composite, outputs: Outputs, tested: Decisions | None) -> Decisions:
+    """Every clip that was held out. One that an outer fold has tested goes by that."""
+    clips = folds.clips[: len(outputs)]
+    rows = ~np.isin(clips, tested.clips if tested else [])
+    dev = model.calibration.rule(sweep.corpus.task, outputs[rows], clips[rows], None)
+    return Decisions.joined([dev, tested] if tested else [dev])
+
+
+def _predict_test(sweep: Sweep, models: Models) -> tuple[dict[str, Decisions], dict[str, Decisions]]:
+    """Clip by clip, and as they are scored: the decisions of each row that has a model in every fold."""
     tests = {fold: partition.test for fold, partition in sweep.inputs.partitions.items() if len(partition.test)}
     names = [name for name in models[MAIN_FOLD] if tests and all(name in models[fold] for fold in tests)]
     calls = []
@@ -96,30 +117,19 @@ def _predict_test(sweep: Sweep, models: Models) -> tuple[Indices, dict[str, Outp
             arguments = sweep.corpus.task, shared, features, chunk
             calls.append(Call(chunk, "Predicting the test clips", predictions.predict, arguments))
     clips = np.sort(np.concatenate([*tests.values(), np.zeros(0, np.int64)]))
-    outputs: dict[str, Outputs] = defaultdict(lambda: np.empty((len(clips), sweep.corpus.task.outputs), np.float32))
+    outputs = {name: np.empty((len(clips), sweep.corpus.task.outputs), np.float32) for name in names}
     for chunk, predicted in sweep.pool.run_all(calls):
         for name, of_chunk in predicted.items():
             outputs[name][np.searchsorted(clips, chunk)] = of_chunk
-    for fold, test in tests.items():
-        rows, speakers = np.searchsorted(clips, test), [sweep.corpus.clips[at].speaker for at in test]
-        for name in names:
-            outputs[name][rows] = models[fold][name].calibration.adapted(outputs[name][rows], speakers)
-    return clips, dict(outputs)
 
+    def decided(name: str, by_clip: bool) -> Decisions:
+        return Decisions.joined(
+            [
+                models[fold][name].calibration.decide(
+                    sweep.corpus, test, outputs[name][np.searchsorted(clips, test)], by_clip
+                )
+                for fold, test in tests.items()
+            ]
+        )
 
-def _predictions_csv(sweep: Sweep, indices: Indices, outputs: Outputs) -> str:
-    task, clips = sweep.corpus.task, [sweep.corpus.clips[at] for at in indices]
-    rows = [
-        [
-            clip.id,
-            clip.path,
-            clip.speaker or "",
-            clip.label or "",
-            made.prediction,
-            *(made.probabilities or {}).values(),
-        ]
-        for clip, made in zip(clips, predictions_from(task, [clip.path for clip in clips], outputs), strict=True)
-    ]
-    text = io.StringIO()
-    write_csv(text, ["id", "path", "speaker", "label", "prediction", *task.probability_columns], rows)
-    return text.getvalue()
+    return {name: decided(name, by_clip=True) for name in names}, {name: decided(name, by_clip=False) for name in names}

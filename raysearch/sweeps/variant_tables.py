@@ -51,7 +51,7 @@ def _variants(sweep: Sweep, study: Study) -> Iterator[dict[str, Any]]:
             continue
         stored = read_state(path)
         for at, row in enumerate(stored.facts["rows"]):
-            preview = None if np.isnan(targets).all() else stored.arrays.get(str(at))
+            preview = None if np.isnan(targets).all() or sweep.corpus.score_by else stored.arrays.get(str(at))
             test = (
                 None
                 if preview is None

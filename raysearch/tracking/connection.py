@@ -11,6 +11,7 @@ SWEEP_TAG = "raysearch.sweep"
 UID_TAG = "raysearch.uid"
 OPENED_TAG = "raysearch.opened_at"
 LEADERBOARD_VIEW = "leaderboard"
+VIEW_TAG = f"mlflow.sharedViewState.{LEADERBOARD_VIEW}"
 
 
 def quiet_settings() -> dict[str, str]:

@@ -152,7 +152,7 @@ def _open_experiment(client: MlflowClient, workdir: Path, sweep: SweepRecord) ->
             **run_views.provenance(sweep),
             connection.UID_TAG: sweep.uid,
             connection.SWEEP_TAG: sweep.name,
-            f"mlflow.sharedViewState.{connection.LEADERBOARD_VIEW}": run_views.leaderboard_view(sweep),
+            connection.VIEW_TAG: run_views.leaderboard_view(sweep),
             "mlflow.experimentKind": "custom_model_development",
         }
         root = connection.artifact_root(workdir)

@@ -11,9 +11,9 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
-from raysearch.corpus.task import Task
 from raysearch.records import Results
 from raysearch.reporting.tables import winner_name
+from raysearch.tasks import Task
 
 ALIAS = "winner"
 _PACKAGE = Path(__file__).parents[1]
@@ -52,8 +52,7 @@ def register_winner(client: MlflowClient, experiment_name: str, run_id: str, bun
 
 
 def _signature(task: Task, adapts: bool) -> ModelSignature:
-    outputs = [ColSpec("double" if task.is_regression else "string", "prediction")]
-    outputs += [ColSpec("double", column) for column in task.probability_columns]
+    outputs = [ColSpec("double" if kind is float else "string", name) for name, kind in task.columns.items()]
     inputs = [ColSpec("binary", "audio"), *[ColSpec("string", "speaker", required=False)] * adapts]
     return ModelSignature(Schema(inputs), Schema(outputs))
 

@@ -17,10 +17,12 @@ from raysearch.records import MAIN_FOLD, ModelResult, Results, SweepRecord, Tabl
 from raysearch.redaction import redact
 from raysearch.reporting import tables
 from raysearch.reporting.spreadsheet import write_csv
+from raysearch.reporting.wording import how_to_load, made_of, on_screening
 
 DESCRIPTION_TAG = "mlflow.note.content"
 SUMMARY_KEY = "summary"
 _LONGEST_VALUE = 5000
+_SEE_ARTIFACTS = "\n\nEvery configuration is under Artifacts."
 _STATUS = {"complete": "FINISHED", "pruned": "FINISHED", "out_of_time": "KILLED", "lost": "KILLED"}
 
 
@@ -100,8 +102,9 @@ def model_view(results: Results, model: ModelResult, folder: Path) -> RunView:
     stressed = {f"robustness/{row.condition}/{sweep.metric}": row.mean.get(sweep.metric) for row in model.robustness}
     view.metrics = _single({**tables.figures(model, sweep.metric), **stressed})
     view.artifacts["scores.json"] = model.model_dump_json(indent=1, include={"dev", "test", "robustness"})
-    if model.config:
-        view.artifacts["best_config.yaml"] = tables.as_yaml(model.config)
+    view.artifacts |= _configs(results, tables.winning_model(results) if model.kind == "selection" else model)
+    if model.errors:
+        view.artifacts["errors.csv"] = folder / model.errors
     if model.predictions:
         view.artifacts["predictions.csv"] = folder / model.predictions
     if _is_reported(results):
@@ -120,7 +123,7 @@ def summary_view(results: Results, folder: Path) -> RunView:
         "dev_measured_on": winner.held_out,
         "trials": str(sum(model.trials for model in results.models if model.kind == "space")),
         **provenance(results.sweep),
-        DESCRIPTION_TAG: _describe(results, winner, results.verdicts),
+        DESCRIPTION_TAG: _describe(results, winner, [*results.verdicts, *on_screening(results)], _loading(results)),
     }
     for table in (tables.leaderboard(results), tables.robustness(results)):
         if table.rows:
@@ -129,8 +132,6 @@ def summary_view(results: Results, folder: Path) -> RunView:
     for model in results.models:
         if model.kind == "space" and model.config:
             view.artifacts[f"configs/{file_name(model.name)}.yaml"] = tables.as_yaml(model.config)
-            # A fusion has no configuration of its own, so the leading space's stands in.
-            view.artifacts.setdefault("best_config.yaml", tables.as_yaml(model.config))
     if _is_reported(results) and (folder / tables.REPORT_FILE).exists():
         view.artifacts |= {tables.REPORT_FILE: folder / tables.REPORT_FILE, **_plots(folder / tables.PLOTS_FOLDER)}
     view.bundle = folder / winner.bundle if winner.bundle else None
@@ -160,24 +161,43 @@ def _plots(folder: Path) -> dict[str, str | Path]:
     return {f"{tables.PLOTS_FOLDER}/{file.name}": file for file in sorted(folder.glob("*.svg"))}
 
 
-def _describe(results: Results, model: ModelResult, sentences: Iterable[str] = ()) -> str:
-    """Markdown that shows the configuration on the run's first page."""
+def _configs(results: Results, model: ModelResult) -> dict[str, str | Path]:
+    configs = tables.configs_of(results, model)
+    if model.config or not configs:
+        return {"best_config.yaml": tables.as_yaml(model.config)} if model.config else {}
+    first, summary = next(iter(configs)), {"kind": model.kind, "weights": model.members, "chosen": model.chosen}
+    remark = f"# This is only {first!r}, one member of a fusion. See fusion.yaml, and members/ for the others.\n"
+    return {
+        "best_config.yaml": remark + tables.as_yaml(configs[first]),
+        "fusion.yaml": tables.as_yaml(summary | {"members": configs}),
+        **{f"members/{file_name(name)}.yaml": tables.as_yaml(config) for name, config in configs.items()},
+    }
+
+
+def _loading(results: Results) -> list[str]:
+    if not results.winner.bundle:
+        return []
+    served = f'mlflow.pyfunc.load_model("models:/{results.sweep.name}@winner")  # By its name under Models.'
+    return ["To use it:", textwrap.indent(f"{how_to_load(results)}\n{served}", "    ")]
+
+
+def _describe(results: Results, model: ModelResult, sentences: Iterable[str] = (), code: Iterable[str] = ()) -> str:
+    """Markdown for the run's first page: the scores, what the model is made of, and as many configurations as fit."""
     metric = results.sweep.metric
     scores = f"dev {metric} {model.dev.values[metric]:.3f}"
     if model.test:
-        scores += f", test {metric} {model.test.values[metric]:.3f}"
-    paragraphs = [_literal(sentence) for sentence in (f"{model.name}: {scores}.", *sentences)]
+        scores += f", test {metric} {model.test.values[metric]:.3f} on {model.test.counted}"
+    lines = [f"{model.name}: {scores}.", *sentences]
     if model.kind == "selection":
-        chosen = tables.winner_name(results)
-        paragraphs.append(_literal(f"Test scores pool each outer fold's own winner. On all the clips, {chosen} won."))
-        model = next((other for other in results.models if other.name == chosen), model)
-    if model.members:
-        paragraphs += ["Fusion of:", textwrap.indent(tables.as_yaml(model.members), "    ")]
-    for part in results.models:
-        if part.config and (part is model or part.name in model.members):
-            title = _literal(f"Best configuration of {part.name}:")
-            paragraphs += [title, textwrap.indent(tables.as_yaml(part.config), "    ")]
-    return "\n\n".join(paragraphs)[:_LONGEST_VALUE]
+        model = tables.winning_model(results)
+        lines.append(f"Test scores pool each outer fold's own winner. On all the clips, {model.name} won.")
+    text = "\n\n".join([*map(_literal, [lines[0], made_of(model), *lines[1:]]), *code])
+    for name, config in tables.configs_of(results, model).items():
+        shown = textwrap.indent(tables.as_yaml(config, is_compact=True), "    ")
+        if len(longer := f"{text}\n\n{_literal(name)}:\n\n{shown}") > _LONGEST_VALUE - len(_SEE_ARTIFACTS):
+            return text[: _LONGEST_VALUE - len(_SEE_ARTIFACTS)] + _SEE_ARTIFACTS
+        text = longer
+    return text
 
 
 def _literal(text: str) -> str:

@@ -27,8 +27,8 @@ class AudioModel(PythonModel):
             predictions = self._predictor.predict(files, speakers=speakers)
         except RaysearchError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
-        rows = [[each.prediction, *(each.probabilities or {}).values()] for each in predictions]
-        return pd.DataFrame(rows, columns=["prediction", *self._predictor.task.probability_columns])
+        task = self._predictor.task
+        return pd.DataFrame([task.cells(each.answer) for each in predictions], columns=list(task.columns))
 
 
 def _audio_file(cell: Any) -> bytes:

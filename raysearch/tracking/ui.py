@@ -2,6 +2,7 @@
 
 import errno
 import http.client
+import json
 import os
 import socket
 import subprocess
@@ -19,6 +20,8 @@ from raysearch.redaction import redact
 from raysearch.tracking import connection, server_hooks
 
 _HOST = "127.0.0.1"
+_MOST_VIEWS = 200
+"""They travel in an environment variable."""
 
 
 def runs_url(server: str, experiment_id: str) -> str:
@@ -33,7 +36,10 @@ def serve_ui(workdir: Path, port: int, sweep_name: str | None = None, on_ready: 
     if uri.startswith(("http:", "https:")):
         on_ready(runs_url(redact(uri), _find_experiment(workdir, sweep_name)))
         return
-    port, experiment_id = _free_port(port), _find_experiment(workdir, sweep_name)
+    port, sweeps = _free_port(port), _sweeps(workdir)
+    experiment_id = _latest(sweeps, sweep_name, workdir)
+    views = {each.experiment_id: each.tags.get(connection.VIEW_TAG) for each in sweeps[:_MOST_VIEWS]}
+    landing = {"url": runs_url("", experiment_id), "views": {key: view for key, view in views.items() if view}}
     # Under Gunicorn the server is MLflow's tracking app alone, without the assistant that runs commands.
     options = ["--host", _HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     options += ["--gunicorn-opts", f"--config python:{server_hooks.__name__}"]
@@ -41,7 +47,7 @@ def serve_ui(workdir: Path, port: int, sweep_name: str | None = None, on_ready: 
         "MLFLOW_BACKEND_STORE_URI": uri,  # Not an argument, which other users could read.
         "MLFLOW_DEFAULT_ARTIFACT_ROOT": connection.artifact_root(workdir) or "",
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        server_hooks.LANDING_VARIABLE: runs_url("", experiment_id),
+        server_hooks.LANDING_VARIABLE: json.dumps(landing),
     }
     line = [sys.executable, "-P", "-m", "mlflow", "server", *options]
     with (
@@ -86,7 +92,16 @@ def _answers(port: int) -> bool:
 
 
 def _find_experiment(workdir: Path, sweep_name: str | None) -> str:
-    where = redact(connection.outside_uri() or str(workdir))
+    return _latest(_sweeps(workdir), sweep_name, workdir)
+
+
+def _where(workdir: Path) -> str:
+    return redact(connection.outside_uri() or str(workdir))
+
+
+def _sweeps(workdir: Path) -> list[Any]:
+    """Their experiments, the one that was last opened first."""
+    where = _where(workdir)
     sweeps = []
     if connection.outside_uri() or connection.database(workdir).exists():
         try:
@@ -97,9 +112,13 @@ def _find_experiment(workdir: Path, sweep_name: str | None) -> str:
             raise RaysearchError(f"Cannot read the MLflow store at {where}: {redact(str(error))}") from None
     if not sweeps:
         raise RaysearchError(f"There are no runs in {where} yet. Start with `raysearch sweep` or `raysearch demo`.")
+    return sorted(sweeps, key=lambda each: -int(each.tags[connection.OPENED_TAG]))
+
+
+def _latest(sweeps: list[Any], sweep_name: str | None, workdir: Path) -> str:
     named = [each for each in sweeps if sweep_name in (None, each.name, each.tags[connection.SWEEP_TAG])]
     if not named:
         raise RaysearchError(
-            f"No sweep '{sweep_name}' in {where}. {suggest(sweep_name or '', (e.name for e in sweeps))}"
+            f"No sweep '{sweep_name}' in {_where(workdir)}. {suggest(sweep_name or '', (e.name for e in sweeps))}"
         )
-    return max(named, key=lambda each: int(each.tags[connection.OPENED_TAG])).experiment_id
+    return str(named[0].experiment_id)

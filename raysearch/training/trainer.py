@@ -12,12 +12,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from raysearch.features.frames import Frames
 from raysearch.networks.encoder import SupervisedNetwork
+from raysearch.tasks import Targets, Task
 from raysearch.training.augment import Augmentation
 from raysearch.training.batches import DeviceClips, shuffled_batches, upload
+from raysearch.training.objective import Objective
 from raysearch.training.optimiser import adamw, optimiser_tensors
 from raysearch.training.precision import prefers_bf16
 from raysearch.training.scoring import padded_lengths
@@ -65,38 +66,8 @@ def seed_torch(seed: int, epoch: int, device: str) -> None:
         torch.cuda.manual_seed(mixed)
 
 
-class Objective:
-    """Cross-entropy, or the squared error of standardised targets, as the training targets [clips] set them."""
-
-    def __init__(self, targets: NDArray[np.float64], classes: int | None, regimen: Regimen, device: str) -> None:
-        self.mean, self.std = (0.0, 1.0) if classes else (float(targets.mean()), float(targets.std()) or 1.0)
-        self._smoothing = regimen.label_smoothing
-        self._weights = None
-        if classes:
-            counts = np.bincount(targets.astype(np.int64), minlength=classes)
-            balanced = len(targets) / np.count_nonzero(counts) / counts.clip(min=1)
-            weights = balanced if regimen.balance_classes else np.ones(classes)
-            self._weights = torch.tensor(weights, dtype=torch.float32, device=device)
-
-    def encode(self, targets: NDArray[np.float64]) -> Tensor:
-        if self._weights is None:
-            return torch.tensor((targets - self.mean) / self.std, dtype=torch.float32)
-        return torch.tensor(targets, dtype=torch.int64)
-
-    def __call__(self, outputs: Tensor, encoded: Tensor) -> Tensor:
-        if self._weights is None:
-            return functional.mse_loss(outputs[:, 0], encoded)
-        losses = functional.cross_entropy(outputs, encoded, reduction="none", label_smoothing=self._smoothing)
-        # Not divided by the batch's own weights, which would undo the balance in batches without a rare class.
-        return (losses * self._weights.to(outputs.device)[encoded]).mean()
-
-    def of_predictions(self, outputs: NDArray[np.float32], targets: NDArray[np.float64]) -> float:
-        """The loss of outputs in the labels' units."""
-        return float(self(torch.from_numpy((outputs - self.mean) / self.std), self.encode(targets)))
-
-
 class Trainer:
-    """`classes` is None for regression. `result` is the network to score and keep.
+    """`result` is the network to score and keep.
 
     The rows are the clips and then each of their perturbed copies. An epoch takes one row of each clip, by `shares`.
     """
@@ -105,14 +76,14 @@ class Trainer:
         self,
         network: SupervisedNetwork,
         frames: Frames,
-        targets: NDArray[np.float64],
-        classes: int | None,
+        targets: Targets,
+        task: Task,
         regimen: Regimen,
         device: str = "cpu",
         seed: int = 0,
         shares: Sequence[float] = (1.0,),
     ) -> None:
-        self.objective = Objective(targets, classes, regimen, device)
+        self.objective = Objective(task, targets, regimen.balance_classes, regimen.label_smoothing)
         _fit_scaling(network, frames, self.objective)
         self.result = copy.deepcopy(network).to(device) if regimen.weight_averaging else network
         self._network = network.to(device)
@@ -187,8 +158,8 @@ def _loss(
 
 
 def _fit_scaling(network: SupervisedNetwork, frames: Frames, objective: Objective) -> None:
-    network.target_mean.fill_(objective.mean)
-    network.target_std.fill_(objective.std)
+    network.target_mean.copy_(torch.from_numpy(objective.mean))
+    network.target_std.copy_(torch.from_numpy(objective.std))
     if network.scaling == "none":
         return
     count, (total, squares) = 0, np.zeros((2, frames.dimensions))

@@ -12,12 +12,12 @@ from sklearn.svm import LinearSVC, LinearSVR
 from raysearch.back_ends import fitting, margins
 from raysearch.back_ends.back_end import BackEnd, BackEndSettings
 from raysearch.back_ends.fitting import cross_validate, fit_back_end
-from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchWarning
+from raysearch.tasks import Classes, Scale
 
 KINDS = ["linear_svm", "rbf_svm", "ridge", "rbf_ridge"]
-THREE = Task("classification", ("a", "b", "c"))
-VALUE = Task("regression")
+THREE = Classes(("a", "b", "c"))
+VALUE = Scale()
 EXACT = {"intercept_scaling": 100, "dual": False, "tol": 1e-10, "max_iter": 10_000}
 
 

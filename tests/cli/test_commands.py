@@ -1,15 +1,27 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
 import raysearch
+from raysearch.cli.main import app
+from raysearch.tasks.classes import METRICS
+from raysearch.tasks.scale import ERRORS
 
 
 def test_help_imports_nothing_heavy():
     script = "import sys, raysearch.cli.main; print({'numpy', 'torch', 'ray', 'mlflow'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_help_groups_a_sweeps_options_lists_their_choices_and_gives_an_example():
+    grouped, _, rest = CliRunner().invoke(app, ["sweep", "--help"]).stdout.partition("\nOptions:")
+    assert re.findall(r"^  --[\w-]+", rest, re.MULTILINE) == ["  --help"]
+    assert all(word in grouped for word in ("What to score:", "classification|regression", *METRICS, *ERRORS))
+    assert "Example:\n  raysearch sweep " in rest
 
 
 def test_inspect_uses_the_cache_of_a_workdir_but_makes_none(synthetic, tmp_path, monkeypatch):
@@ -81,5 +93,5 @@ def test_a_short_sweep_of_real_speech_beats_chance_with_no_log_noise(command, sh
 
 
 def test_an_option_that_takes_one_value_is_refused_twice(command, synthetic):
-    done = command("inspect", synthetic, "--label-column", "label", "--label-column=speaker")
-    assert (done.returncode, "--label-column was given 2 times" in done.stderr) == (2, True)
+    done = command("inspect", synthetic, "--speaker-column", "label", "--speaker-column=speaker")
+    assert (done.returncode, "--speaker-column was given 2 times" in done.stderr) == (2, True)

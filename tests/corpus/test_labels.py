@@ -5,8 +5,8 @@ import pytest
 
 from raysearch.corpus.options import CorpusOptions
 from raysearch.corpus.read import read_corpus
-from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
+from raysearch.tasks import Classes, Scale
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def test_class_names_stay_as_written(labelled, labels):
 )
 def test_a_scale_is_read_in_any_locale(labelled, labels, values):
     corpus = labelled(labels)
-    assert corpus.task == Task("regression")
+    assert corpus.task == Scale()
     assert corpus.targets[:3].tolist() == values
 
 
@@ -82,7 +82,7 @@ def test_a_gap_in_a_scale_is_skipped_by_name(labelled):
 def test_the_positive_class_is_the_smaller_unless_named(labelled):
     assert labelled(["ill", "well", "well"]).task.positive == "ill"
     assert labelled(["ill", "well", "well"], positive="well").task.positive == "well"
-    assert labelled(["a", "a", "b"], one_vs_rest="a").task == Task("classification", ("a", "not a"), "a")
+    assert labelled(["a", "a", "b"], one_vs_rest="a").task == Classes(("a", "not a"), "a")
 
 
 def test_classes_that_differ_only_in_case_are_pointed_out(labelled):

@@ -6,8 +6,8 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from raysearch.corpus.corpus import Clip, Corpus
 from raysearch.corpus.splits import deal, final_partition, given_partition, inner_folds, outer_partitions
-from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
+from raysearch.tasks import Classes, Scale
 
 
 def make_corpus(speakers=20, folds=False):
@@ -24,7 +24,7 @@ def make_corpus(speakers=20, folds=False):
         for speaker in range(speakers)
         for label in "abc"
     ]
-    return Corpus(clips, Task("classification", ("a", "b", "c")))
+    return Corpus(clips, Classes(("a", "b", "c")))
 
 
 def as_lists(partition):
@@ -96,7 +96,7 @@ def test_blind_clips_change_no_inner_fold_and_join_no_outer_one():
 def test_dealing_balances_classes_about_as_well_as_scikit_learn(seed):
     random = np.random.default_rng(seed)
     groups, labels = random.geometric(0.03, 600), random.choice(4, 600, p=[0.6, 0.25, 0.1, 0.05])
-    ours = deal(groups, labels.astype(float), False, [1] * 5, seed)
+    ours = deal(groups, labels, [1] * 5, seed)
     theirs = np.zeros(600, int)
     for fold, (_, held) in enumerate(StratifiedGroupKFold(5).split(labels, labels, groups)):
         theirs[held] = fold
@@ -110,11 +110,11 @@ def test_dealing_balances_classes_about_as_well_as_scikit_learn(seed):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_a_lone_clip_of_a_class_goes_to_train_and_no_part_is_empty(seed):
-    assert deal(np.arange(21), np.array([0.0] * 20 + [1]), False, [0.6, 0.2, 0.2], seed)[-1] == 0
-    assert sorted(deal(np.arange(3), np.arange(3.0), False, [0.6, 0.2, 0.2], seed)) == [0, 1, 2]
+    assert deal(np.arange(21), np.array([0.0] * 20 + [1]), [0.6, 0.2, 0.2], seed)[-1] == 0
+    assert sorted(deal(np.arange(3), np.arange(3), [0.6, 0.2, 0.2], seed)) == [0, 1, 2]
 
 
 def test_each_part_of_a_scale_covers_its_range():
     values = np.arange(100.0)
-    parts = deal(np.arange(100), values, True, [0.8, 0.2], 0)
+    parts = deal(np.arange(100), Scale().strata(values), [0.8, 0.2], 0)
     assert np.bincount(values[parts == 1].astype(int) // 20).tolist() == [4] * 5

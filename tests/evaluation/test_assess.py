@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from sklearn import metrics as oracle
 
-from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
 from raysearch.evaluation.assess import assess
+from raysearch.tasks import Classes, Scale
 
-BINARY = Task("classification", ("no", "yes"), positive="yes")
+BINARY = Classes(("no", "yes"), positive="yes")
 
 
 def answers(labels):
@@ -19,13 +19,13 @@ def test_classes_baselines_and_breakdowns_describe_the_labelled_clips():
     assert scores.clips == 4
     assert scores.confusion == oracle.confusion_matrix(targets[:4], predicted[:4]).tolist()
     assert scores.per_class["yes"] == pytest.approx({"clips": 1, "recall": 1, "precision": 0.5, "f1": 2 / 3})
-    assert scores.baseline == {"accuracy": 0.75, "uar": 0.5, "f1": 0.5, "auc": 0.5, "recall": 0.5}
+    assert scores.baseline == dict.fromkeys(BINARY.metrics, 0.5) | {"accuracy": 0.75}
     assert {sex: row["accuracy"] for sex, row in scores.breakdowns["sex"].items()} == {"f": 1, "m": 0.5}
 
 
 def test_error_baselines_are_the_best_constants():
     targets = np.array([0.0, 0, 0, 8])
-    scores = assess(Task("regression"), targets, np.ones((4, 1), dtype=np.float32), list("abcd"), {}, seed=0)
+    scores = assess(Scale(), targets, np.ones((4, 1), dtype=np.float32), list("abcd"), {}, seed=0)
     assert scores.baseline == pytest.approx({"spearman": 0, "pearson": 0, "ccc": 0, "mae": 2, "rmse": targets.std()})
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from raysearch.corpus.task import Task
 from raysearch.evaluation import bootstrap
 from raysearch.evaluation.assess import assess
 from raysearch.evaluation.metrics import measure_all
+from raysearch.tasks import Classes, Scale
 
-BINARY, SCALE = Task("classification", ("no", "yes"), "yes"), Task("regression")
+BINARY, SCALE = Classes(("no", "yes"), "yes"), Scale()
 RUNS = 200
 
 

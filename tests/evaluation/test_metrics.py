@@ -5,21 +5,20 @@ import pytest
 from scipy import stats
 from sklearn import metrics as oracle
 
-from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
 from raysearch.evaluation.metrics import (
     check_metric,
     measure,
     measure_all,
     measure_weighted,
-    metric_names,
-    probabilities,
     scorer,
 )
+from raysearch.tasks import Classes, Scale
+from raysearch.tasks.classes import probabilities
 
-FOUR = Task("classification", ("a", "b", "c", "d"))
-BINARY = Task("classification", ("no", "yes"), positive="yes")
-SCALE = Task("regression")
+FOUR = Classes(("a", "b", "c", "d"))
+BINARY = Classes(("no", "yes"), positive="yes")
+SCALE = Scale()
 
 
 def predictions(task, seed, clips=80):
@@ -72,7 +71,7 @@ def test_value_metrics_match_scipy(seed):
 def test_a_weight_counts_as_that_many_copies_of_the_clip(task):
     targets, outputs = predictions(task, 1)
     weights = np.random.default_rng(0).integers(0, 4, (3, len(targets)))
-    for metric in metric_names(task):
+    for metric in task.metrics:
         copies = [measure(metric, task, targets.repeat(row), outputs.repeat(row, axis=0)) for row in weights]
         assert measure_weighted(metric, task, targets, outputs, weights.astype(float)) == pytest.approx(copies)
 

@@ -1,15 +1,14 @@
 import numpy as np
 import pytest
 
-from raysearch.corpus.task import Task
-from raysearch.evaluation.metrics import metric_names
 from raysearch.evaluation.verdicts import verdicts
+from raysearch.tasks import Classes, Scale
 
-BINARY = Task("classification", ("no", "yes"), positive="yes")
-SCALE = Task("regression")
+BINARY = Classes(("no", "yes"), positive="yes")
+SCALE = Scale()
 SPEAKERS = np.arange(200) // 10
 TARGETS = (np.random.default_rng(0).permutation(200) < 26).astype(float)
-EVERY_METRIC = [(task, metric) for task in (BINARY, SCALE) for metric in metric_names(task)]
+EVERY_METRIC = [(task, metric) for task in (BINARY, SCALE) for metric in task.metrics]
 
 
 def answers(task, labels):

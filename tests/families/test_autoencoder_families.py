@@ -9,7 +9,6 @@ import pytest
 import torch
 import yaml
 
-from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
 from raysearch.evaluation.metrics import scorer
 from raysearch.families.autoencoder_model import Extractor
@@ -17,10 +16,11 @@ from raysearch.families.base import Context, Labelled, ModelState
 from raysearch.families.registry import find_family
 from raysearch.features.frames import Frames
 from raysearch.features.front_end import extract
+from raysearch.tasks import Classes, Scale
 from raysearch.training.reconstruction import Framing, Reconstruction, Windows
 
 PLAIN, ATTENTION = find_family("autoencoder"), find_family("attention_autoencoder")
-REGRESSION, CLASSES = Task("regression"), Task("classification", ("low", "middle", "high"))
+REGRESSION, CLASSES = Scale(), Classes(("low", "middle", "high"))
 CONTEXT = Context(REGRESSION, scorer("spearman", REGRESSION))
 TINY = {
     "features": {"bands": 8, "seconds": 0.4},

@@ -12,7 +12,6 @@ from safetensors.torch import save_file
 
 import raysearch
 from raysearch.corpus.heard import Heard
-from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
 from raysearch.evaluation.metrics import scorer
 from raysearch.families.base import Context, Hardware, Labelled, Situation
@@ -23,8 +22,10 @@ from raysearch.models.composite import Recipe, Single
 from raysearch.networks.whisper import Whisper, WhisperShape
 from raysearch.spaces.space_files import parse_space, read_space
 from raysearch.sweeps.inputs import read_spaces
+from raysearch.tasks import Classes, Scale, Several, Target
 
-CLASSES, VALUES = Task("classification", ("rising", "falling")), Task("regression")
+CLASSES, VALUES = Classes(("rising", "falling")), Scale()
+BOTH = Several((Target("way", CLASSES), Target("slope", VALUES)))
 TARGETS = np.arange(96.0) % 2
 
 
@@ -51,15 +52,16 @@ def encoder(tmp_path_factory):
 def steps(family, encoder, task=CLASSES, chosen=None, **sections):
     recipe = Recipe({"family": family, "features": {"encoder": encoder}, **sections})
     features = extract(recipe.front_ends, CLIPS)
+    targets = {CLASSES: TARGETS, VALUES: 3 + TARGETS, BOTH: np.c_[TARGETS, 3 + TARGETS]}[task]
     train, dev = (
-        Labelled({key: frames.take(rows) for key, frames in features.items()}, 3 * task.is_regression + TARGETS[rows])
+        Labelled({key: frames.take(rows) for key, frames in features.items()}, targets[rows])
         for rows in np.split(np.arange(len(CLIPS)), 2)
     )
-    context = Context(task, scorer("rmse" if task.is_regression else "uar", task), chosen=chosen or {})
+    context = Context(task, scorer("rmse" if task.is_regression else task.default_metric, task), chosen=chosen or {})
     return recipe, recipe.family.fit(recipe.config, train, None if chosen else dev, context), dev
 
 
-@pytest.mark.parametrize("task", [CLASSES, VALUES])
+@pytest.mark.parametrize("task", [CLASSES, VALUES, BOTH])
 @pytest.mark.parametrize("lora_rank", [0, 2])
 def test_it_begins_as_the_frozen_probe(encoder, task, lora_rank, monkeypatch):
     monkeypatch.setattr(encoders, "has_fast_bf16", lambda device: False)
@@ -111,7 +113,7 @@ def test_a_bundle_adds_only_what_changed_to_the_encoder_and_needs_no_source(
     write_bundle(tmp_path / "bundle", CLASSES, Single("tuned", recipe, fitted.state()), Heard.of([]))
     shutil.rmtree(source)
     predictor = raysearch.load(tmp_path / "bundle")
-    singly = [predictor.outputs([(clip, 16_000)])[1][0] for clip in CLIPS[48:54]]
+    singly = [predictor.outputs([(clip, 16_000)])[0] for clip in CLIPS[48:54]]
     np.testing.assert_allclose(singly, expected[:6], atol=1e-3)
 
 

@@ -9,7 +9,6 @@ import pytest
 import safetensors.numpy
 from pydantic import ValidationError
 
-from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
 from raysearch.evaluation.metrics import scorer
 from raysearch.families.base import Context, Hardware, Labelled, ModelState, Situation
@@ -20,9 +19,10 @@ from raysearch.features.front_end import Signals, extract
 from raysearch.features.spectral import LogMel, Mfcc
 from raysearch.features.treated import bare
 from raysearch.spaces.space_files import read_space
+from raysearch.tasks import Classes, Scale
 
 FRONT_END = Mfcc(8)
-TASK = Task("classification", ("low", "high"))
+TASK = Classes(("low", "high"))
 CONTEXT = Context(TASK, scorer("accuracy", TASK))
 NETWORKS = {
     "transformer": ("transformer", {"layers": 1, "width": 8, "ffn_width": 8, "stride": 2, "pooling": "attention"}),
@@ -124,14 +124,14 @@ def test_the_seed_alone_decides_the_result():
 
 
 def test_regression_predicts_in_the_labels_units():
-    task = Task("regression")
+    task = Scale()
     train, dev = (replace(part, targets=1000 + 200 * part.targets) for part in (TRAIN, DEV))
     step = fit(train=train, dev=dev, context=Context(task, scorer("mae", task)), max_epochs=15)[-1]
     assert np.abs(predictions(step)[:, 0] - dev.targets).mean() < 40
 
 
 def test_a_regression_refit_is_centred_on_its_training_clips_however_early_it_stops():
-    task = Task("regression")
+    task = Scale()
     train = replace(TRAIN, targets=100 + 10 * TRAIN.targets)
     context = Context(task, scorer("spearman", task), chosen={"epochs": 1})
     model = fit(train=train, dev=None, context=context)[-1].snapshot()
@@ -176,7 +176,7 @@ def test_a_resumed_fit_ends_as_an_unbroken_one(name):
 
 
 def test_a_warm_start_carries_the_encoder_and_the_shared_classes():
-    task, source = Task("classification", ("high", "new", "low")), fitted("transformer")
+    task, source = Classes(("high", "new", "low")), fitted("transformer")
     context = Context(task, scorer("accuracy", task), warm_start=source.snapshot().state())
     step = fit(context=context, learning_rate=1e-12, max_epochs=1)[-1]
     np.testing.assert_allclose(predictions(step)[:, [2, 0]], predictions(source), atol=1e-4)

@@ -8,13 +8,13 @@ from safetensors.numpy import load, save
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import NearestNeighbors
 
-from raysearch.corpus.task import Task
 from raysearch.families.base import Context, Labelled, ModelState
 from raysearch.families.codebooks import DESCRIPTORS
 from raysearch.families.registry import find_family
 from raysearch.features.front_end import extract
 from raysearch.features.functionals import Functionals
 from raysearch.spaces.space_files import read_space
+from raysearch.tasks import Classes, Scale
 
 NAMES = ["functionals", "audio_words", "fisher_vectors"]
 SMALL = {
@@ -22,8 +22,8 @@ SMALL = {
     "audio_words": {"features": {"sample_frames": 600}, "model": {"words": 40, "assignments": 3}},
     "fisher_vectors": {"features": {"sample_frames": 600}, "model": {"components": 4}},
 }
-CLASSES = Context(Task("classification", ("low", "middle", "high")), lambda y, out: np.mean(out.argmax(axis=1) == y))
-VALUES = Context(Task("regression"), lambda y, out: np.corrcoef(y, out[:, 0])[0, 1])
+CLASSES = Context(Classes(("low", "middle", "high")), lambda y, out: np.mean(out.argmax(axis=1) == y))
+VALUES = Context(Scale(), lambda y, out: np.corrcoef(y, out[:, 0])[0, 1])
 
 
 def hums(clips, seed):

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import torch
 
-from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
 from raysearch.families import pretrained
 from raysearch.families.base import Context, Hardware, Labelled, Situation
@@ -17,6 +16,7 @@ from raysearch.features import encoders, weights
 from raysearch.features.embeddings import Embeddings
 from raysearch.features.front_end import extract
 from raysearch.spaces.space_files import read_space
+from raysearch.tasks import Classes
 
 transformers = pytest.importorskip("transformers")
 hub = pytest.importorskip("huggingface_hub")
@@ -260,7 +260,7 @@ def test_the_family_searches_encoders_layers_and_pooling(saved):
     targets = np.arange(12.0) % 2
     clips = [noise(3_000, seed) * 0.05**target for seed, target in enumerate(targets.tolist())]
     features = extract(pretrained.FAMILY.front_ends(config), clips)
-    context = Context(Task("classification", ("loud", "soft")), score=None)
+    context = Context(Classes(("loud", "soft")), score=None)
     model = next(pretrained.FAMILY.fit(config, Labelled(features, targets), None, context)).snapshot()
     (frames,) = features.values()
     np.testing.assert_allclose(model.embed(features)[3], frames[3][1:, :16].mean(axis=0))

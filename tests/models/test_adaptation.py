@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from raysearch.corpus.task import Task
 from raysearch.models.adaptation import Adaptation
 from raysearch.selection.candidates import Row
 from raysearch.selection.folds import Folds
 from raysearch.selection.speakers import adapted, clear_gain
+from raysearch.tasks import Classes, Scale
 
-TASK, SCALE = Task("classification", tuple("abcd")), Task("regression")
+TASK, SCALE = Classes(tuple("abcd")), Scale()
 SPEAKERS = 200
 
 

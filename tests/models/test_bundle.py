@@ -6,14 +6,14 @@ import soundfile
 
 import raysearch
 from raysearch.corpus.heard import Heard
-from raysearch.corpus.task import Task
 from raysearch.families.base import ModelState
 from raysearch.models.bundle import write_bundle
 from raysearch.models.calibration import Calibration
 from raysearch.models.composite import LateFusion, Recipe, Single
 from raysearch.models.state_file import read_state, write_state
+from raysearch.tasks import Classes
 
-TASK = Task("classification", ("=quiet", "loud"))
+TASK = Classes(("=quiet", "loud"))
 TONE = np.sin(np.arange(16_000) / 5)
 
 

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression
 
-from raysearch.corpus.task import Task
-from raysearch.evaluation.metrics import probabilities
 from raysearch.models.calibration import Calibration
+from raysearch.tasks import Classes, Scale
+from raysearch.tasks.classes import probabilities
 
-CLASSES, SCALE = Task("classification", ("a", "b", "c")), Task("regression")
+CLASSES, SCALE = Classes(("a", "b", "c")), Scale()
 
 
 def test_overconfident_logits_are_tempered_to_the_true_probabilities():

@@ -4,11 +4,11 @@ import torch
 from safetensors.torch import save_file
 from timm.layers import SplitAttn
 
-from raysearch.corpus.task import Task
 from raysearch.families.base import Context
 from raysearch.models.composite import Recipe
 from raysearch.networks.residual import resnest, resnet
 from raysearch.networks.split_attention import SplitAttention
+from raysearch.tasks import Scale
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_a_pretrained_network_starts_as_timms_on_a_grey_image(family, depth, nam
         "raysearch.families.resnet.hub_file", lambda hub_name, _: {f"timm/{name}": tmp_path / "weights"}[hub_name]
     )
     recipe = Recipe({"family": family, "model": {"depth": depth, "width": 64, "pretrained": True}})
-    context = Context(Task("regression"), score=None)
+    context = Context(Scale(), score=None)
     network = recipe.family.network(recipe.config, context.task).eval()
     recipe.family.initialise(network, recipe.config, None, None, context)
     frames = torch.randn(2, 32, 36)

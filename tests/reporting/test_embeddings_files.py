@@ -4,11 +4,11 @@ import pytest
 from scipy.io import arff
 
 from raysearch.corpus.corpus import Clip
-from raysearch.corpus.task import Task
 from raysearch.errors import RaysearchError
 from raysearch.reporting.embedding_files import write_embeddings
+from raysearch.tasks import Classes
 
-TASK = Task("classification", ("calm", "very angry"))
+TASK = Classes(("calm", "very angry"))
 CLIPS = [Clip("0", "a.wav", "", label="very angry"), Clip("1", "a.wav", "", label="calm"), Clip("2", "it's.wav", "")]
 VECTORS = np.random.default_rng(0).normal(size=(3, 2)).astype(np.float32)
 META = ["filename", "chunk_nr", "label_nominal", "label_numeric"]

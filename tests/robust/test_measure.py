@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 
 from raysearch.audio.perturb import KINDS
+from raysearch.corpus.corpus import Clip
 from raysearch.corpus.splits import Partition
-from raysearch.corpus.task import Task
 from raysearch.evaluation.scores import Scores
+from raysearch.models.calibration import Calibration
 from raysearch.records import ModelResult
 from raysearch.reporting.summary import on_robustness
 from raysearch.robust import measure
 from raysearch.robust.grid import DEFAULT_GRID
+from raysearch.tasks import Classes
 
 CLIPS = 300
 CLIP_SECONDS = {"costly winner": 0.1, "cheap": 0.001}
@@ -27,7 +29,7 @@ def stage(monkeypatch):
 
     def stress(pool, hardware, task, subjects, conditions, deadline, clip_seconds):
         (subject,), outputs = subjects, {}
-        right = np.eye(2, dtype=np.float32)[targets[subject.clips].astype(int)]
+        right = np.eye(2, dtype=np.float32)[targets[subject.indices].astype(int)]
         for condition in conditions:
             seconds = clip_seconds * len(right) * condition.repeats / pool.slots
             if now[0] + seconds <= deadline:
@@ -40,12 +42,13 @@ def stage(monkeypatch):
     monkeypatch.setattr(measure, "stress", stress)
     monkeypatch.setattr(measure.Robustness, "_profile", lambda self: None)
     monkeypatch.setattr(
-        measure.Robustness, "_profiled_seconds", lambda self, models: sum(map(CLIP_SECONDS.get, models))
+        measure.Robustness, "_profiled_seconds", lambda self, models: sum(model.seconds for model in models)
     )
-    corpus = SimpleNamespace(targets=targets, task=Task("classification", ("a", "b")), clips=range(CLIPS))
+    corpus = SimpleNamespace(targets=targets, task=Classes(("a", "b")), clips=[Clip("", "", "")] * CLIPS, score_by=None)
     results = SimpleNamespace(models=rows, winner=rows[0], sweep=SimpleNamespace(name="s", metric="uar", notes=[]))
-    partitions, models = {"main": Partition(*[np.arange(CLIPS)] * 3)}, {"main": {name: name for name in CLIP_SECONDS}}
-    return measure.Robustness(SimpleNamespace(slots=2), None, corpus, partitions, models, results)
+    models = {name: SimpleNamespace(seconds=each, calibration=Calibration()) for name, each in CLIP_SECONDS.items()}
+    partitions = {"main": Partition(*[np.arange(CLIPS)] * 3)}
+    return measure.Robustness(SimpleNamespace(slots=2), None, corpus, partitions, {"main": models}, results)
 
 
 def test_a_costly_winner_gets_every_kind_first_and_a_later_run_completes_the_grid(stage):

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from raysearch.corpus.task import Task
-from raysearch.models.ensemble import combine
 from raysearch.selection.contest import Contest
 from raysearch.selection.fusion import MOST_MEMBERS, select_greedily
+from raysearch.tasks import Scale
 from tests.simulation import TASK, make_folds, outputs_of, true_score
 
 
@@ -23,7 +22,7 @@ def late_fusion(contest):
 def test_greedy_selection_finds_the_inverse_variance_weights_and_drops_a_useless_member():
     random = np.random.default_rng(0)
     errors = np.stack([random.normal(0, spread, 5000) for spread in (1, 2, 30)]).astype(np.float32)
-    np.testing.assert_allclose(select_greedily(Task("regression"), errors, np.ones(5000)), [0.8, 0.2, 0], atol=0.051)
+    np.testing.assert_allclose(select_greedily(Scale(), errors, np.ones(5000)), [0.8, 0.2, 0], atol=0.051)
 
 
 def test_a_fusion_of_noise_looks_good_on_the_clips_that_chose_it_but_is_scored_as_guessing():
@@ -32,7 +31,7 @@ def test_a_fusion_of_noise_looks_good_on_the_clips_that_chose_it_but_is_scored_a
         contest = contest_of(0.0, seed)
         row = late_fusion(contest)
         members = np.stack([member.outputs for member in row.members])
-        fitted.append(contest.folds.score(combine(TASK, members, np.array(list(row.members.values())))))
+        fitted.append(contest.folds.score(TASK.mean(members, np.array(list(row.members.values())))))
         scored.append(row.score)
     assert np.mean(fitted) > 0.4
     assert np.mean(scored) == pytest.approx(1 / 3, abs=0.03)

@@ -18,7 +18,7 @@ SPACES = {
     "autoencoder": AUTOENCODER,
     "attention_autoencoder": AUTOENCODER | {"features": {"bands": 16, "seconds": 1}},
     "functionals": {"features": {"mel": False, "mfcc": False}},
-    "audio_words": CODEBOOK | {"model": {"words": 16}},
+    "audio_words": CODEBOOK | {"model": {"words": 16, "assignments": 2}},
     "fisher_vectors": CODEBOOK | {"model": {"components": 2}},
 }
 

@@ -27,11 +27,13 @@ def status_of(folder):
     return json.loads((folder / "status.json").read_text()) if (folder / "status.json").exists() else {}
 
 
-def test_a_sweep_killed_at_each_stage_resumes_and_extends(command, synthetic, toy_space, tmp_path, mlflow_runs):
+def test_a_sweep_killed_at_each_stage_resumes_and_extends(
+    command, synthetic, toy_space, tmp_path, mlflow_runs, one_condition
+):
     (tmp_path / "marks").mkdir()
     space = toy_space(quality={"min": 0.0, "max": 1.0}, sleep_s=0.4, marks=str(tmp_path / "marks"))
     folder, where = tmp_path / "sweeps" / "s", ("--workdir", tmp_path)
-    sweep = ("sweep", synthetic, "--space", space, "--name", "s", *where)
+    sweep = ("sweep", synthetic, "--space", space, "--name", "s", "--no-augment", *one_condition, *where)
     finished = []
 
     def stop_at(stage, trials_done, how):
@@ -101,14 +103,21 @@ def bucket(monkeypatch):
 
 
 def test_a_corpus_on_s3_is_swept_to_storage_on_s3_and_pulled_elsewhere(
-    command, bucket, synthetic, toy_space, tmp_path, mlflow_runs
+    command, bucket, synthetic, toy_space, tmp_path, mlflow_runs, one_condition
 ):
     for file in filter(lambda path: path.is_file(), synthetic.parent.rglob("*")):
         bucket.upload_file(str(file), f"voices/{file.relative_to(synthetic.parent)}")
     storage = ("--storage", "s3://corpora/runs")
     space = toy_space(quality=[0.1, 0.2])
     done = command(
-        "sweep", f"s3://corpora/voices/{synthetic.name}", "--space", space, *storage, "--workdir", tmp_path / "a"
+        "sweep",
+        f"s3://corpora/voices/{synthetic.name}",
+        "--space",
+        space,
+        *storage,
+        *one_condition,
+        "--workdir",
+        tmp_path / "a",
     )
     assert done.returncode == 0, done.stderr
 

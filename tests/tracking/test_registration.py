@@ -14,16 +14,16 @@ import soundfile
 
 import raysearch
 from raysearch.corpus.heard import Heard
-from raysearch.corpus.task import Task
 from raysearch.evaluation.metrics import scorer
 from raysearch.families.base import Context, Labelled
 from raysearch.features.front_end import extract
 from raysearch.models.bundle import write_bundle
 from raysearch.models.composite import Recipe, Single
+from raysearch.tasks import Classes
 from raysearch.tracking import connection
 from raysearch.tracking.mirror import Mirror
 
-TASK = Task("classification", ("low", "middle", "high", "top"))
+TASK = Classes(("low", "middle", "high", "top"))
 
 
 def tone(label, seed):

@@ -1,6 +1,5 @@
 import http.client
 import os
-import shutil
 import socket
 from urllib.parse import urlsplit
 
@@ -10,9 +9,6 @@ from raysearch.errors import RaysearchError
 from raysearch.tracking import connection
 from raysearch.tracking.mirror import Mirror
 from raysearch.tracking.ui import serve_ui
-
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 @pytest.fixture(autouse=True)
@@ -58,22 +54,26 @@ def test_it_opens_on_the_latest_sweep_and_answers_only_to_local_names(workdir, m
         browser.close()
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
-def test_the_best_configuration_is_three_clicks_from_the_landing_page(workdir, made_up, start_ui):
-    from playwright.sync_api import sync_playwright
-
+def test_the_best_configuration_is_three_clicks_away_and_the_way_back_keeps_the_leaderboard(
+    workdir, made_up, start_ui, browser
+):
     # More trials than MLflow lists at once.
     fill(workdir, made_up(workdir / "emotions", trials=51))
-    url = start_ui(workdir)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*QUIET, LOOPBACK_ONLY])
-        page = browser.new_page()
-        page.set_default_timeout(90_000)
-        page.goto(url.partition("#")[0])
+    page = browser.new_page()
+    page.set_default_timeout(90_000)
+    page.goto(start_ui(workdir).partition("#")[0])
+
+    def open_the_winner():
         page.get_by_role("columnheader", name="test_uar").first.wait_for()
         page.get_by_role("link", name="winner: transformer").click()
-        page.get_by_role("tab", name="Artifacts").click()
-        page.get_by_text("best_config.yaml").first.click()
-        page.get_by_text("learning_rate").first.wait_for()
-        assert "layers: 3" in page.inner_text("body")
-        browser.close()
+        page.get_by_text("models:/emotions@winner").or_(page.get_by_text("is one model")).first.wait_for()
+
+    open_the_winner()
+    page.go_back()
+    open_the_winner()
+    page.get_by_test_id("experiment-observatory-link-runs").click()
+    open_the_winner()
+    page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_text("best_config.yaml").first.click()
+    page.get_by_text("learning_rate").first.wait_for()
+    assert "layers: 3" in page.inner_text("body")

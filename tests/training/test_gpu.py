@@ -14,6 +14,7 @@ from raysearch.networks.residual import resnest
 from raysearch.networks.transformer import Transformer
 from raysearch.networks.tuned_encoder import TunedEncoder
 from raysearch.networks.whisper import Whisper, WhisperShape
+from raysearch.tasks import Classes
 from raysearch.training.augment import Augmentation
 from raysearch.training.batches import GPU_BUCKETS
 from raysearch.training.optimiser import adamw
@@ -58,7 +59,7 @@ def network(request):
 
 def trained(network, frames, epochs, **options):
     regimen = Regimen(pretrained_rate=2e-3, batch_size=16, schedule="cosine", max_epochs=epochs, **options)
-    trainer, losses = Trainer(copy.deepcopy(network), frames, TARGETS, 2, regimen, "cuda"), []
+    trainer, losses = Trainer(copy.deepcopy(network), frames, TARGETS, Classes(("a", "b")), regimen, "cuda"), []
     for _ in range(epochs):
         trainer.train_epoch()
         losses.append(trainer.stepper.mean_loss())

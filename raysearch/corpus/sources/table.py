@@ -31,6 +31,7 @@ def list_table(
     root = uris.absolute(options.audio_root) if options.audio_root else folder
     listing = Listing(options, root=root)
     roles = find_roles(uri, header, options, listing.warnings)
+    listing.speaker_column = header[roles["speaker"]] if "speaker" in roles else ""
     if "label" in roles:
         listing.labels_hint = plain(header[roles["label"]])
     elif needs_labels and not options.label_pattern:
