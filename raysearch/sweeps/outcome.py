@@ -62,6 +62,9 @@ class Outcome(Results):
         """The winner's prediction for every held-out clip, the most confidently wrong first."""
         return self._frame(errors_file(self._store, self))
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Results) and dict(self) == dict(other)
+
     def __str__(self) -> str:
         return standings_text(self)
 

@@ -232,7 +232,7 @@ def test_trials_share_a_gpu():
 @pytest.mark.parametrize("name", ["transformer", "crnn", "resnet", "resnest"])
 @pytest.mark.parametrize("gpus", [0, 1])
 def test_built_in_spaces_share_two_front_ends_and_have_starting_points(name, gpus):
-    space = read_space(name).suited(Situation(Hardware(2, gpus), clips=400, audio_seconds=1000))
+    space = read_space(name).suited(Situation(Hardware(2, gpus), clips=400, audio_seconds=1000, is_named=False))
     assert set(map(bare, space.front_ends())) == {Mfcc(36, 128, 32), LogMel(64, 128, 32)}
     assert len({space.config(values) for values in space.try_first}) >= 2
 

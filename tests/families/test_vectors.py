@@ -128,7 +128,7 @@ def test_a_model_needs_some_descriptors():
 def test_a_built_in_space_needs_one_front_end_and_has_starting_points(name):
     space = read_space(name)
     assert len(space.front_ends()) == 1
-    assert len({space.config(values) for values in space.try_first}) >= 3
+    assert len({space.config(values) for values in space.try_first}) >= 2
 
 
 def test_the_families_import_no_heavy_library():

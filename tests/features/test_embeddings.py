@@ -187,7 +187,7 @@ def test_auto_falls_to_a_smaller_cached_encoder_when_offline(saved, tmp_path):
     put_in_hub_cache(tmp_path, "openai/whisper-tiny", saved / "whisper")
     (front_end,) = read_space("pretrained").suited(TWO_CORES).front_ends()
     assert front_end.inner.encoder == f"openai/whisper-tiny@{COMMIT}"
-    assert embed(front_end, noise(2_000))[0].shape == (3, 32)
+    assert embed(front_end, noise(2_000))[0].shape == (3, 2 * (16 + 32 // 4))
 
 
 def test_a_hub_that_cannot_be_reached_is_reported(tmp_path):

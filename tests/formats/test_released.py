@@ -52,9 +52,9 @@ def test_every_bundle_predicts_what_it_did(example):
         np.testing.assert_allclose(found, expected, atol=tolerance, err_msg=row["name"])
 
 
-def test_the_sweep_is_extended_and_keeps_its_trials(example, command, one_condition):
+def test_the_sweep_is_extended_and_keeps_its_trials(example, command):
     before = read_trials(example / "runs/sweeps/old")
-    done = command(*SWEEP, "--trials", 2, *one_condition)
+    done = command(*SWEEP, "--trials", 2)
     assert done.returncode == 0, done.stderr
     after = read_trials(example / "runs/sweeps/old")
     assert all(trial in after for trial in before)

@@ -88,7 +88,7 @@ def test_an_extension_that_fails_stops_or_only_searches_leaves_scores_that_belon
         winner = sweep.store.results().winner
         saved = (sweep.store.folder / winner.predictions).read_text().splitlines()[1].split(",")
         made = raysearch.load(sweep.store.folder / winner.bundle).predict(synthetic.parent / saved[1])[0]
-        return list(made.probabilities.values()) == pytest.approx(list(map(float, saved[5:])), abs=1e-3)
+        return list(made.probabilities.values()) == pytest.approx(list(map(float, saved[5:-1])), abs=1e-3)
 
     first = sweep("functionals", trials=1)
     sweep("functionals", trials=2, search_only=True)
