@@ -25,7 +25,7 @@ from raysearch.features.front_end import Features, FrontEnd
 
 _BUDGET_SHARE = 0.3
 _UNBUDGETED_S = 900.0
-_SOON_S = 120.0
+_SOON_S, _SOON_SHARE = 120.0, 0.15
 _NEURONS, _MOST_CLIPS_WITH_NEURONS = 0.25, 4_000
 """They double the shards, and the time of a fit."""
 _SPEED_CHANGE, _BUDGET_SHARE_FOR_SPEEDS = 0.1, 0.2
@@ -124,8 +124,9 @@ def _speeds(written: dict[str, Any], encoder: str, situation: Situation) -> Upgr
 def _smaller_encoders(top: str, situation: Situation) -> list[dict[str, Any]]:
     """The smallest first, down to one that gives an answer soon."""
     seconds, rungs = pass_seconds(situation), list[dict[str, Any]]()
+    soon_s = min(_SOON_S, _SOON_SHARE * (situation.budget_s or 0))
     for larger, smaller in pairwise(seconds):
-        if LADDER[larger] <= LADDER[weights.split_version(top)[0]] and seconds[larger] > _SOON_S:
+        if LADDER[larger] <= LADDER[weights.split_version(top)[0]] and seconds[larger] > soon_s:
             with suppress(RaysearchError):  # It is not worth the sweep.
                 rungs.insert(0, {"encoder": weights.pin(smaller)})
     return rungs

@@ -230,6 +230,7 @@ def test_a_slow_encoder_has_smaller_ones_below_it_down_to_a_quick_one(monkeypatc
 
     assert encoders_of(19_000, 3600) == [("tiny", 0), ("base", 0), ("small", 0), ("small", 1)]
     assert encoders_of(19_000, 900) == [("tiny", 0), ("base", 0), ("base", 1)]
+    assert encoders_of(1_000, 150) == [("base", 0), ("small", 0), ("small", 1)]
     assert encoders_of(1_000, 600) == [("small", 0), ("small", 1)]
     assert encoders_of(1_000, 1800) == [("small", 0), ("small thrice", 0), ("small thrice", 1)]
 
