@@ -45,7 +45,7 @@ class Embeddings(EncoderFrontEnd):
     def extract(self, signals: Signals) -> list[NDArray[np.float32]]:
         from raysearch.features.encoders import cached_encoder
 
-        encoder = cached_encoder(self.folder(), self.key, signals.device)
+        encoder = cached_encoder(self.folder(), self.weights_key, signals.device)
         heard = ([clip, *(at_speed(clip, speed) for speed in self.other_speeds)] for clip in signals.waveforms)
         return [np.mean([encoder.pool(version, self.neurons) for version in versions], axis=0) for versions in heard]
 

@@ -1,6 +1,7 @@
 """CSV whose text stays text when a spreadsheet opens it."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
@@ -19,6 +20,12 @@ def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Iterable[objec
         for row in block:
             cells = [_guard(cell) for cell in row]
             (quoted if any("\r" in cell for cell in cells) else plain).writerow(cells)
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    write_csv(text, header, rows)
+    return text.getvalue()
 
 
 def read_csv(file: TextIO) -> Iterator[dict[str, str]]:

@@ -1,13 +1,12 @@
 """A model's predictions as tables: those for the test split, and every held-out clip's by how wrong it is."""
 
-import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from raysearch.corpus.corpus import Corpus
 from raysearch.models.decisions import Decisions
-from raysearch.reporting.spreadsheet import write_csv
+from raysearch.reporting.spreadsheet import csv_text
 from raysearch.tasks import labelled, named_parts
 
 
@@ -18,7 +17,7 @@ def predictions_csv(corpus: Corpus, decisions: Decisions) -> str:
         [clip.unit or clip.id, clip.path, clip.speaker, *cells]
         for clip, cells in zip(clips, _judged(corpus, decisions), strict=True)
     )
-    return _csv(["id", "path", "speaker", *_judged_columns(corpus)], rows)
+    return csv_text(["id", "path", "speaker", *_judged_columns(corpus)], rows)
 
 
 def errors_csv(corpus: Corpus, by_clip: Decisions) -> str:
@@ -33,7 +32,7 @@ def errors_csv(corpus: Corpus, by_clip: Decisions) -> str:
         return [clip.path, *[clip.start_s, clip.end_s][: len(times)], clip.speaker, clip.split, doubt, *cells[at]]
 
     rows = (row(known[at], round(float(doubt[at]), 6)) for at in np.argsort(-doubt, kind="stable"))
-    return _csv(["path", *times, "speaker", "split", "doubt", *_judged_columns(corpus)], rows)
+    return csv_text(["path", *times, "speaker", "split", "doubt", *_judged_columns(corpus)], rows)
 
 
 def _judged_columns(corpus: Corpus) -> list[str]:
@@ -51,9 +50,3 @@ def _judged(corpus: Corpus, decisions: Decisions) -> Iterator[list[object]]:
     for at, answer in enumerate(task.answers(decisions.outputs, decisions.ruled)):
         values = [None if np.isnan(of_part[at]) else of_part[at] for of_part in scales]
         yield [task.shown(corpus.clips[decisions.clips[at]].label), *task.cells(answer), *values, verdicts[at]]
-
-
-def _csv(header: Sequence[str], rows: Iterator[list[object]]) -> str:
-    text = io.StringIO()
-    write_csv(text, header, rows)
-    return text.getvalue()

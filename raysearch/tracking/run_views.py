@@ -1,7 +1,6 @@
 """What each MLflow run should hold, worked out from the records alone."""
 
 import hashlib
-import io
 import json
 import math
 import re
@@ -16,7 +15,7 @@ from raysearch.files import file_digest, file_name
 from raysearch.records import MAIN_FOLD, ModelResult, Results, SweepRecord, Table, TrialRecord
 from raysearch.redaction import redact
 from raysearch.reporting import tables
-from raysearch.reporting.spreadsheet import write_csv
+from raysearch.reporting.spreadsheet import csv_text
 from raysearch.reporting.wording import how_to_load, made_of, on_screening
 
 DESCRIPTION_TAG = "mlflow.note.content"
@@ -206,9 +205,8 @@ def _literal(text: str) -> str:
 
 
 def _csv(table: Table) -> str:
-    header, text = tables.columns(table), io.StringIO()
-    write_csv(text, header, ([row.get(column) for column in header] for row in table.rows))
-    return text.getvalue()
+    header = tables.columns(table)
+    return csv_text(header, ([row.get(column) for column in header] for row in table.rows))
 
 
 def _key(name: str) -> str:
