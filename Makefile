@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 # The folder whose data/ holds the real corpora, for tests, benchmarks and the paper's tables.
 DATA ?= $(RAYSEARCH_TEST_DATA)
+# Without a GPU, PyTorch's CPU wheels save gigabytes. Whoever has given pip an index keeps to that one.
+GPU_OR_OWN_INDEX := $(shell command -v nvidia-smi; $(PYTHON) -m pip config list 2>/dev/null | grep -E '\.(index-url|no-index)=')
+TORCH_INDEX ?= $(if $(GPU_OR_OWN_INDEX),,https://download.pytorch.org/whl/cpu)
 
 .PHONY: install demo test test-cluster test-gpu lint bench bench-gpu suite portfolio paper lock
 
@@ -10,6 +13,10 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
+ifneq ($(TORCH_INDEX),)
+	$(BIN)/pip install --quiet --retries 0 --timeout 10 --no-deps --index-url $(TORCH_INDEX) --constraint requirements.lock \
+		torch torchaudio torchvision || echo "$(TORCH_INDEX) has no CPU build of PyTorch to give, so the full one follows."
+endif
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[pretrained,dev]"
 	touch $@
 

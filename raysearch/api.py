@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from raysearch.evaluation.scores import Scores
+    from raysearch.exporting.onnx_file import Exported
     from raysearch.models.predictor import Predictor
     from raysearch.shards.prepare import Prepared
     from raysearch.sweeps.outcome import Outcome
@@ -76,6 +77,8 @@ def sweep(
     budget: str | float | None = None,
     metric: str | None = None,
     min_sensitivity: float | None = None,
+    max_latency: str | float | None = None,
+    max_size: str | float | None = None,
     seed: int = 0,
     concurrency: int | None = None,
     cv: int | Literal["loso"] | None = None,
@@ -221,6 +224,8 @@ def load(
                 raise
         else:
             if store.results() == standings:  # Or a running sweep has replaced the bundle during the reading.
+                if predictor.bundle.familiar is None:
+                    predictor.usual_s = standings.sweep.corpus["seconds"]["median"]
                 return predictor
 
 
@@ -244,6 +249,25 @@ def evaluate(
         predictor.heard = heard_by_sweep(open_sweep(str(source), workdir))
     with request_for(data, {"breakdown": breakdown, **corpus}) as request:
         return score_corpus(predictor, request.data, request.corpus, request.breakdown, _cache_if_any(workdir))
+
+
+def export(
+    source: Location, output: Location, *, model: str | None = None, int8: bool = False, workdir: Location | None = None
+) -> Exported:
+    """Writes a model, named as for `load`, as one ONNX file."""
+    bundle = load(source, model=model, workdir=workdir).bundle
+    from raysearch.sweeps.exports import export_bundle
+
+    return export_bundle(
+        bundle, Path(output), int8, None if _is_bundle(source) else open_sweep(str(source), workdir), model
+    )
+
+
+def register(name: str, *, model: str | None = None, workdir: Location | None = None) -> str:
+    """Puts a row of a sweep's leaderboard in MLflow's model registry, and returns its URI there."""
+    from raysearch.sweeps.publish import register_row
+
+    return register_row(open_sweep(name, workdir), model)
 
 
 def workdir_path(workdir: Location | None = None) -> Path:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from raysearch.errors import RaysearchError, suggest
 from raysearch.evaluation.metrics import ranking_metric
 from raysearch.evaluation.scores import Scores
+from raysearch.limits import Cost
 from raysearch.tasks import Task
 
 MAIN_FOLD = "main"
@@ -20,8 +21,8 @@ TRIALS_FILE = "trials.jsonl"
 HeldOut = int | Literal["final"]
 """The fold that a fit leaves out. The final fit leaves out none."""
 
-TrialState = Literal["complete", "pruned", "diverged", "out_of_memory", "failed", "out_of_time", "lost"]
-"""A lost trial's worker died each time that it was tried."""
+TrialState = Literal["complete", "pruned", "diverged", "out_of_memory", "failed", "out_of_time", "lost", "over_limit"]
+"""A lost trial's worker died each time that it was tried. One over a limit was too large or too slow a model."""
 
 
 class SweepRecord(BaseModel):
@@ -63,6 +64,8 @@ class TrialRecord(BaseModel):
     started_at: float
     seconds: float
     node: str = ""
+    footprint: dict[str, Cost] = Field(default_factory=dict)
+    """Empty for a trial that was never near the lead, in a sweep without limits."""
     error: str | None = None
 
     @property
@@ -112,7 +115,7 @@ class ModelResult(BaseModel):
     robustness: list[RobustnessRow] = Field(default_factory=list)
     size_bytes: int | None = None
     latency_ms: float | None = None
-    """From waveform to prediction, for each clip, on one core."""
+    """From waveform to prediction, for one clip by itself, on one core."""
     bundle: str | None = None
     """Relative to the sweep's folder, as are `predictions` and `errors`."""
     predictions: str | None = None

@@ -108,3 +108,19 @@ def browser():
     with sync_playwright() as playwright:
         yield (started := playwright.chromium.launch(executable_path=shutil.which("chromium"), args=options))
         started.close()
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    """A Whisper of toy size and random weights."""
+    import torch
+    from safetensors.torch import save_file
+
+    from raysearch.features import weights
+    from raysearch.networks.whisper import Whisper, WhisperShape
+
+    torch.manual_seed(0)
+    folder, shape = tmp_path_factory.mktemp("whisper"), WhisperShape(80, 16, 2, 2, 32, 100)
+    save_file(Whisper(shape).state_dict(), folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps({"model_type": "whisper", **shape._asdict()}))
+    return weights.pin(str(folder))

@@ -13,7 +13,6 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import fft
 
-from raysearch.audio.speed import at_speed
 from raysearch.audio.waveform import SAMPLE_RATE, Waveform
 
 Spectrum = Callable[[NDArray[np.float32]], NDArray[np.floating]]
@@ -40,7 +39,8 @@ def augmented(waveform: Waveform, seed: int) -> Waveform:
 
 
 def speed(waveform: Waveform, random: Generator) -> Waveform:
-    return at_speed(waveform, 1 + random.integers(-12, 13) / 160)
+    """Pitch and formants move with it, as in another voice."""
+    return soxr.resample(np.pad(waveform, (0, 2)), SAMPLE_RATE + 100 * random.integers(-12, 13), SAMPLE_RATE, "MQ")
 
 
 def pauses(waveform: Waveform, random: Generator) -> Waveform:

@@ -51,6 +51,14 @@ class UnreachableError(AudioError):
     """The file could not be read, which says nothing about its content."""
 
 
+class TooLongError(AudioError):
+    pass
+
+
+class PastTheEndError(AudioError):
+    pass
+
+
 NOT_FOUND = "file not found"
 
 
@@ -66,7 +74,7 @@ class _Pass:
     def resampled(self, blocks: Iterable[Samples], rate: int, codec: str) -> Waveform:
         self.codec = codec.lower().removeprefix("ogg ")
         self.rate = _OPUS_RATE if self.codec == "opus" else rate
-        return _resample(blocks, rate, self.anchors)
+        return _resample(blocks, rate, self.anchors, is_a_clip=True)
 
 
 @contextmanager
@@ -80,7 +88,7 @@ def opened(uri: str) -> Iterator[BinaryIO]:
     except OSError as error:
         raise UnreachableError(f"cannot be read ({error.strerror or error})", uri) from error
     except AudioError as error:
-        raise AudioError(error.reason, uri) from error
+        raise type(error)(error.reason, uri) from error
 
 
 def read_bytes(uri: str) -> bytes:
@@ -118,7 +126,10 @@ def decode(data: bytes, start_s: float | None = None, end_s: float | None = None
 
 
 def from_array(samples: ArrayLike, rate: float) -> Waveform:
-    """`samples` is [samples], [samples, channels] or [channels, samples]. Integers are scaled by their type."""
+    """`samples` is [samples], [samples, channels] or [channels, samples]. Integers are scaled by their type.
+
+    It may be of any length.
+    """
     try:
         array = np.asarray(samples)
     except ValueError as error:
@@ -155,7 +166,7 @@ def _decode(file: BinaryIO, start_s: float, end_s: float | None, found: _Pass) -
         found.mixer, found.anchors = corrected, found.anchors and []
         waveform = _read_once(file, start_s, end_s, found)
     if not len(waveform):
-        raise AudioError(
+        raise PastTheEndError(
             f"holds no samples after {start_s:g} s (times are in seconds)" if start_s else "holds no samples"
         )
     return waveform
@@ -178,7 +189,7 @@ def _with_libsndfile(file: BinaryIO, start_s: float, end_s: float | None, found:
             rate = sound.samplerate
             first = min(round(start_s * rate), sound.frames)
             last = sound.frames if end_s is None else min(round(end_s * rate), sound.frames)
-            _check_length(last - first, rate)
+            check_length(last - first, rate)
             if 0 < first < last:
                 sound.seek(first)
             step = _BLOCK_VALUES // sound.channels
@@ -236,7 +247,9 @@ def _between(blocks: Iterable[Samples], position: int, first: int, last: int) ->
             return
 
 
-def _resample(blocks: Iterable[Samples], rate: float, anchors: list[NDArray[np.uint64]] | None = None) -> Waveform:
+def _resample(
+    blocks: Iterable[Samples], rate: float, anchors: list[NDArray[np.uint64]] | None = None, is_a_clip: bool = False
+) -> Waveform:
     if not MIN_RATE <= rate <= MAX_RATE:
         raise AudioError(f"a sample rate of {rate} Hz is outside {MIN_RATE:,} to {MAX_RATE:,} Hz")
     stream = None if rate == SAMPLE_RATE else soxr.ResampleStream(rate, SAMPLE_RATE, 1)
@@ -244,7 +257,7 @@ def _resample(blocks: Iterable[Samples], rate: float, anchors: list[NDArray[np.u
     pieces, length = [nothing], 0
     for block in blocks:
         length += len(block)
-        _check_length(length, rate)
+        check_length(length if is_a_clip else 0, rate)
         if not np.abs(block).max(initial=0) <= _MAX_AMPLITUDE:
             raise AudioError("holds NaN, infinite or absurdly large samples")
         if anchors is not None:
@@ -257,10 +270,10 @@ def _resample(blocks: Iterable[Samples], rate: float, anchors: list[NDArray[np.u
     return np.zeros(1, np.float32) if length and not len(waveform) else waveform
 
 
-def _check_length(samples: int, rate: float) -> None:
+def check_length(samples: int, rate: float) -> None:
     # The extra second lets a recording of nominally the limit through, with its encoder's padding.
     if samples > (MAX_CLIP_SECONDS + 1) * rate:
-        raise AudioError(
+        raise TooLongError(
             f"longer than the limit of {MAX_CLIP_SECONDS} s a clip: "
             "list its segments in a table with `start` and `end` columns"
         )

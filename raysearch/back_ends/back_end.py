@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, ValidationInfo, field_validator
 
+from raysearch.arrays import cast, library_of, like
 from raysearch.section import Section
 from raysearch.tasks import Outputs
 
@@ -57,19 +58,20 @@ class BackEndSettings(Section):
 
 
 def scaled(vectors: Vectors, mean: Vectors, deviation: Vectors, limit: float) -> Vectors:
-    points = np.subtract(vectors, mean, dtype=np.float32)
-    points /= deviation
-    return np.clip(points, -limit, limit, out=points)
+    points = cast(vectors) - like(vectors, mean)
+    points /= like(vectors, deviation)
+    return library_of(points).clip(points, -limit, limit, out=points)
 
 
 def rbf(vectors: Vectors, support: Vectors, gamma: float) -> Vectors:
+    library = library_of(vectors)
     kernel = vectors @ support.T
     kernel *= 2
-    kernel -= np.einsum("ij,ij->i", vectors, vectors)[:, None]
-    kernel -= np.einsum("ij,ij->i", support, support)
+    kernel -= library.einsum("ij,ij->i", vectors, vectors)[:, None]
+    kernel -= library.einsum("ij,ij->i", support, support)
     kernel *= gamma / support.shape[1]
     # The floor keeps denormal numbers, which are very slow, out of the factorisation.
-    return np.exp(np.clip(kernel, -20, 0, out=kernel), out=kernel)
+    return library.exp(library.clip(kernel, -20, 0, out=kernel), out=kernel)
 
 
 def blocks(vectors: Vectors) -> list[Vectors]:
@@ -88,12 +90,12 @@ class BackEnd:
     bias: Vectors  # [outputs]
 
     def predict(self, vectors: Vectors) -> Outputs:
-        return np.concatenate([self._predict_block(block) for block in blocks(vectors)])
+        return library_of(vectors).concatenate([self._predict_block(block) for block in blocks(vectors)])
 
     def _predict_block(self, vectors: Vectors) -> Outputs:
         points = scaled(vectors, self.mean, self.deviation, self.limit)
-        design = rbf(points, self.support, self.gamma) if len(self.support) else points
-        return (design @ self.weights.astype(np.float64) + self.bias).astype(np.float32)
+        design = rbf(points, like(points, self.support), self.gamma) if len(self.support) else points
+        return cast(cast(design, "float64") @ like(design, self.weights, "float64") + like(design, self.bias))
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """Every name starts with `back_end.`, so a model can keep them beside arrays of its own."""
@@ -109,3 +111,9 @@ class BackEnd:
 
 
 _ARRAYS = ("mean", "deviation", "support", "weights", "bias")
+
+
+def support_bytes(arrays: Mapping[str, NDArray[Any]]) -> int:
+    """Of a model's arrays, what grows with its training clips."""
+    support = arrays.get("back_end.support")
+    return support.nbytes + arrays["back_end.weights"].nbytes if support is not None and len(support) else 0

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from typing import TypeVar
 
 from raysearch.budget.admission import Admission
@@ -46,7 +46,8 @@ class Planner:
         self._clock, self._trials, self._costs, self._slots = clock, trials, admission.costs, admission.slots
         self._portfolio, self._is_budgeted = portfolio, math.isfinite(clock.end)
         self._attempted: set[Fitting] = set()
-        self._extractions_due: dict[str, float] = {}
+        self._extractions_due: dict[tuple[str, int], float] = {}
+        """By space and rung."""
         self._folds_s: dict[Study, float] = defaultdict(float)
         self._fits: Counter[OuterFold] = Counter()
         self._ranked: dict[OuterFold, tuple[int, Candidate]] = {}
@@ -166,20 +167,15 @@ class Planner:
             yield from self._budgeted_search(self.admission.spaces(self._left_s, is_idle=True))
 
     def _budgeted_search(self, admitted: list[str]) -> Iterator[Spend]:
-        # A space that the user named runs at least once. One that is in no list waits until it is the best buy.
-        listed = admitted if self.admission.are_named else [space for space in self._portfolio if space in admitted]
         longest_s = math.inf
-        for at, space in enumerate(listed):
-            for outer in self.outer_folds:
-                study = outer.studies[space]
-                so_far = study.started if self.admission.are_named else len(study.records) + len(study.running)
-                for spend in self._next_trial(outer, study, admitted) if so_far <= listed[:at].count(space) else ():
-                    if not self._can_start(spend):
-                        # Its features wait for the running fits. A longer fit begun now would put them off again.
-                        due = self._extractions_due.setdefault(space, self._clock.now() + self._busy_s)
-                        longest_s = min(longest_s, due - self._clock.now())
-                    elif isinstance(spend, Extraction) or spend.seconds <= longest_s:
-                        yield spend
+        for spend in self._first_trials(admitted):
+            if isinstance(spend, Extraction) and not self._can_start(spend):
+                # It waits for the running fits. A longer fit begun now would put it off again.
+                wanted = next(iter(spend.spaces.items()))
+                due = self._extractions_due.setdefault(wanted, self._clock.now() + self._busy_s)
+                longest_s = min(longest_s, due - self._clock.now())
+            elif isinstance(spend, Extraction) or spend.seconds <= longest_s:
+                yield spend
         for outer in sorted(self.outer_folds, key=lambda o: sum(self._spent_s(o, s) for s in o.studies.values())):
             studies = [outer.studies[space] for space in admitted]
             for study in sorted(studies, key=partial(self._gain_a_second, outer), reverse=True):
@@ -187,6 +183,15 @@ class Planner:
                 for spend in chain(folds, self._next_trial(outer, study, admitted)):
                     if self._can_start(spend) and spend.seconds <= longest_s:
                         yield spend
+
+    def _first_trials(self, admitted: list[str]) -> Iterator[Spend]:
+        """A space that the user named runs at least once. One that is in no list waits until it is the best buy."""
+        listed = admitted if self.admission.are_named else [space for space in self._portfolio if space in admitted]
+        for (at, space), outer in product(enumerate(listed), self.outer_folds):
+            study = outer.studies[space]
+            so_far = study.started if self.admission.are_named else len(study.records) + len(study.running)
+            if so_far <= listed[:at].count(space):
+                yield from self._next_trial(outer, study, admitted)
 
     @property
     def _busy_s(self) -> float:
@@ -274,7 +279,8 @@ class Planner:
         races = [outer.contest.races[space] for space in able]
         groups = early_groups(races, lambda trial: str(outer.records[trial].config.get("features")))
         for name, members in groups.items():
-            if all(0 in outer.weights.get(member, ()) for member in members):
+            excess = outer.contest.folds.limits.excess(*(outer.records[member].footprint for member in members))
+            if not excess and all(0 in outer.weights.get(member, ()) for member in members):
                 yield JointFit(outer, name, members, self._costs.joint_fit_s(outer, members), deadline)
 
     def _final_fits(self, deadline: float) -> Iterator[Refit]:

@@ -10,6 +10,7 @@ from raysearch.corpus.options import CorpusOptions
 _GROUPS = {
     "What to search, and for how long": "budget trials spaces skip_spaces augment concurrency seed search_only",
     "What to score": "metric score_by min_sensitivity cv official_dev select_robust adapt_to_speaker breakdown",
+    "Limits on the winner": "max_latency max_size",
     "More audio and models": "unlabelled warm_start test_corpora robustness_grid",
     "How to read the corpus": " ".join(name for name in CorpusOptions.model_fields if name != "score_by"),
     "Where to run and keep it": "name workdir storage cluster address detach",

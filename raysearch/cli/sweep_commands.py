@@ -51,6 +51,10 @@ def sweep(
     min_sensitivity: Annotated[
         float | None, typer.Option(help="For two classes: choose a threshold that finds this share of the positives.")
     ] = None,
+    max_latency: Annotated[
+        str | None, typer.Option(help="The winner's longest time for a clip on one core, like 20ms.")
+    ] = None,
+    max_size: Annotated[str | None, typer.Option(help="The largest size of the winner's bundle, like 5MB.")] = None,
     seed: o.Seed = 0,
     concurrency: Annotated[int | None, typer.Option(help="Trials at once. Default: as many as fit.")] = None,
     cv: Annotated[str | None, typer.Option(metavar="K|loso", help="Nest the search in outer speaker folds.")] = None,
@@ -81,7 +85,8 @@ def sweep(
     given = dict(locals())
     from raysearch.sweeps.request import SweepRequest
 
-    asked = {key: value for key, value in given.items() if key in {*SweepRequest.model_fields, "budget"} - {"corpus"}}
+    known = {field.alias or name for name, field in SweepRequest.model_fields.items()} - {"corpus"}
+    asked = {key: value for key, value in given.items() if key in known}
     request = SweepRequest.parse(**asked, **corpus)
     if cluster or address:
         _run_remotely(request, workdir, cluster, address, detach)

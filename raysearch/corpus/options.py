@@ -1,11 +1,13 @@
 """How to read a corpus, where its own names and layout do not say."""
 
+import os
 import re
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
-from raysearch.errors import RaysearchError
+from raysearch.errors import RaysearchError, suggest
 
 
 def flag(option: str) -> str:
@@ -57,6 +59,17 @@ class CorpusOptions(BaseModel):
         default=None, min_length=1, description="Make one decision for each value of this column, such as speaker."
     )
     allow_speaker_overlap: bool = Field(default=False, description="Accept speakers who are in more than one split.")
+
+    @classmethod
+    def parse(cls, keywords: Mapping[str, Any]) -> Self:
+        try:
+            return cls(**{k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in keywords.items()})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = str(problem["loc"][0])
+            if problem["type"] == "extra_forbidden":
+                raise RaysearchError(f"There is no option '{name}'. {suggest(name, cls.model_fields)}") from None
+            raise RaysearchError(f"{flag(name)}: {problem['msg']}") from None
 
     @model_validator(mode="before")
     @classmethod

@@ -131,7 +131,7 @@ def _list_labelled(uri: str, options: CorpusOptions, cache: Path | None) -> List
 def _list_unlabelled(item: str, options: CorpusOptions, cache: Path | None) -> Listing:
     uri = uris.absolute(item)
     if _is_folder(uri):
-        entries = list_files(uri)
+        entries = list_folder(uri, options, cache).entries if options.layout or options.subset else list_files(uri)
         for entry in entries:
             entry.path = entry.uri if uris.is_remote(uri) else posixpath.join(item, entry.path)
         return Listing(options, entries=entries)

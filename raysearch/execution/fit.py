@@ -14,10 +14,12 @@ from raysearch.back_ends.back_end import BackEndSettings
 from raysearch.back_ends.fitting import cross_validate, fit_back_end
 from raysearch.corpus.corpus import Indices
 from raysearch.execution.checkpoint import FileCheckpoint
+from raysearch.execution.scales import Scales
 from raysearch.execution.work import Report, Work, claim_device
 from raysearch.families.base import RUNG_FACTOR, Context, Labelled, Model, ModelState, Step
 from raysearch.families.waveform_settings import WaveformSettings
 from raysearch.features.front_end import Features, FrontEnd
+from raysearch.limits import Cost
 from raysearch.models.composite import Recipe, Runner, Single
 from raysearch.records import HeldOut
 from raysearch.selection.candidates import Candidate
@@ -99,10 +101,12 @@ class TrialFit(_FamilyFit):
 
     rivals: Rivals
     """Behind these, nobody wants the weights."""
+    scales: Scales
     preview: Indices | None = None
     checkpoint_uri: str | None = None
 
     def run(self, report: Report) -> Iterator[None]:
+        self.scales.check(Cost())
         labels, train, context = self.unpack(0, report)
         family, dev = self.recipe.family, labels.held_out(0)
         others = range(1, len(labels.folds)) if family.scores_every_fold else ()
@@ -113,6 +117,11 @@ class TrialFit(_FamilyFit):
             checkpoint=FileCheckpoint(self.checkpoint_uri) if self.checkpoint_uri else None,
         )
 
+        def weigh(state: ModelState) -> None:
+            probes = [features_of(self.features, np.array([clip])) for clip in self.scales.probes]
+            report.cost = self.scales.cost(self.recipe, context.task, state, probes)
+            self.scales.check(report.cost)
+
         def sum_up(step: Step) -> None:
             model = cache(step.snapshot)
             choices = [_finite(outputs) for outputs in step.choices] or [self.predict(model(), dev)]
@@ -120,6 +129,8 @@ class TrialFit(_FamilyFit):
             report.perturbed = step.perturbed if family.scores_every_fold else self.predict_copies(model(), labels, 0)
             candidate = Candidate("", labels.folds, report.outputs, raw_perturbed=report.perturbed)
             report.weights = {0: model().state()} if self.rivals.admit(candidate) else {}
+            if report.weights or self.scales.limits:
+                weigh(report.weights.get(0) or model().state())
 
         shares = shares_of(self.recipe.waveform, family.scores_every_fold)
         of_dev = shares if family.scores_every_fold else (1.0,)
@@ -131,6 +142,8 @@ class TrialFit(_FamilyFit):
                 rung *= RUNG_FACTOR
                 sum_up(step)
                 yield
+            elif step.score is not None and family.prune_after and self.scales.limits and report.cost is None:
+                weigh(step.snapshot().state())  # One epoch shows it.
         if family.was_cut(step, context) or step.score is None:
             report.state = "out_of_time"
         if step.score is not None:

@@ -1,7 +1,10 @@
 """What runs on the workers after the search. None of it receives a label."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +18,7 @@ from raysearch.families.base import Resources
 from raysearch.features.frames import Frames
 from raysearch.features.front_end import FrontEnd, extract
 from raysearch.models.composite import Composite, Runner, front_ends, singles
+from raysearch.models.familiar import TEXTURE
 from raysearch.tasks import Outputs, Task
 
 
@@ -42,27 +46,43 @@ def predict_perturbed(
     return {name: np.stack([repeat[name] for repeat in repeats]) for name in models}
 
 
-def profile(
-    task: Task, models: Mapping[str, Composite], waveforms: Sequence[Waveform]
-) -> tuple[dict[FrontEnd | str, float], dict[str, NDArray[np.float32] | None]]:
-    """Seconds a clip on one core, for each front end and each fit; and each fit's attention to the first clip."""
+class Profile(NamedTuple):
+    """The times are for one clip on one core, by front end and by fit."""
+
+    in_a_batch_s: dict[FrontEnd | str, float]
+    alone_s: dict[FrontEnd | str, float]
+    attention: dict[str, NDArray[np.float32] | None]
+    """Of each fit, to the first clip."""
+
+
+def profile(task: Task, models: Mapping[str, Composite], waveforms: Sequence[Waveform]) -> Profile:
     runner = _runner(task, models, Resources())
     fits = singles(models.values())
-    first = extract(front_ends(fits), waveforms[:1])
+    first = extract([*front_ends(fits), TEXTURE], waveforms[:1])
     for single in fits:  # The first call pays for loading.
         runner.predict(single, first)
     attention = {single.name: runner.restored(single).attention(single.recipe.inputs(first)) for single in fits}
-    runner.seconds.clear()
-    seconds: dict[FrontEnd | str, float] = {}
-    features: dict[FrontEnd, Frames] = {}
-    for front_end in first:
-        began = time.process_time()
-        features |= extract([front_end], waveforms)
-        seconds[front_end] = time.process_time() - began
-    for single in fits:
-        runner.predict(single, features)
-        seconds[single.name] = runner.seconds[single.name]
-    return {part: total / len(waveforms) for part, total in seconds.items()}, attention
+
+    def seconds_a_clip(batches: Sequence[Sequence[Waveform]]) -> dict[FrontEnd | str, float]:
+        seconds: dict[FrontEnd | str, float] = defaultdict(float)
+        for batch in batches:
+            features: dict[FrontEnd, Frames] = {}
+            for front_end in first:
+                with _timed(seconds, front_end):
+                    features |= extract([front_end], batch)
+            for single in fits:
+                with _timed(seconds, single.name):
+                    runner.predict(single, features)
+        return {part: total / sum(map(len, batches)) for part, total in seconds.items()}
+
+    return Profile(seconds_a_clip([waveforms]), seconds_a_clip([[each] for each in waveforms[::2]]), attention)
+
+
+@contextmanager
+def _timed(seconds: dict[FrontEnd | str, float], part: FrontEnd | str) -> Iterator[None]:
+    began = time.process_time()
+    yield
+    seconds[part] += time.process_time() - began
 
 
 def _runner(task: Task, models: Mapping[str, Composite], share: Resources) -> Runner:

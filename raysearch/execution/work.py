@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from raysearch.errors import RaysearchWarning
 from raysearch.families.base import ModelState, Resources, Variant
+from raysearch.limits import Cost, OverLimitError
 from raysearch.records import HeldOut, TrialState
 from raysearch.tasks import Outputs
 
@@ -37,6 +38,8 @@ class Report:
     perturbed: Outputs | None = None
     """Likewise for their first perturbed copies."""
     weights: dict[HeldOut, ModelState] = field(default_factory=dict)
+    cost: Cost | None = None
+    """Of the model, without its front ends."""
     error: str | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -72,7 +75,8 @@ def reports(work: Work) -> Iterator[Report]:
                 yield report
         report.state = report.state or "complete"
     except Exception as error:
-        report.state, report.error = failure_state(error), f"{type(error).__name__}: {error}"[:2000]
+        report.state = failure_state(error)
+        report.error = str(error) if report.state == "over_limit" else f"{type(error).__name__}: {error}"[:2000]
         report.signed_score, report.outputs, report.perturbed, report.weights = None, None, None, {}
         report.seconds = time.time() - report.started_at
     if work.resources.gpus and "torch" in sys.modules:
@@ -83,6 +87,8 @@ def reports(work: Work) -> Iterator[Report]:
 def failure_state(error: BaseException) -> TrialState:
     if isinstance(error, FloatingPointError):
         return "diverged"
+    if isinstance(error, OverLimitError):
+        return "over_limit"
     if isinstance(error, TimeoutError):
         return "out_of_time"
     # torch and Ray each have an OutOfMemoryError; torch's CPU allocator raises a bare RuntimeError.

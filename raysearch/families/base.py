@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from raysearch.corpus.corpus import Indices
 from raysearch.features.front_end import Features, FrontEnd
+from raysearch.features.gauge import Gauge
 from raysearch.section import Section
 from raysearch.tasks import Outputs, Targets, Task
 
@@ -38,6 +39,7 @@ class Situation:
     augment: bool = True
     is_named: bool = True
     """Whether the user asked for the space, rather than for every family."""
+    gauge: Gauge = field(default_factory=Gauge)
 
 
 @dataclass(frozen=True)
@@ -180,6 +182,10 @@ class Family(ABC, Generic[Config]):
     """The first progress at which a score says enough to stop a trial; None never prunes."""
     fuses_early: ClassVar[bool] = False
     """Whether `Model.embed` is a fair input to a new back end: not so if labels shaped it."""
+    exports: ClassVar[bool] = False
+    """Whether `Model.predict` and `embed` can be traced, given one clip whose `Frames.values` are a tensor."""
+    needs: ClassVar[tuple[str, ...]] = ()
+    """The packages that its models import to predict, beyond those that every model needs."""
     starts_warm: ClassVar[bool] = False
     """Whether a fit uses `Context.warm_start`. The `features` and `model` sections are then the source's."""
     learns_several: ClassVar[bool] = False

@@ -2,13 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import dropwhile
 from typing import Any
 
 from pydantic import Field
 
+from raysearch.audio.waveform import SAMPLE_RATE
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Section, Situation
 from raysearch.features import weights
+from raysearch.features.embeddings import Embeddings
+from raysearch.features.gauge import Gauge
+from raysearch.limits import Cost
 
 AUTO = "auto"
 # Best first, with the GFLOP that a second of audio takes: 50 frames, two operations a weight.
@@ -19,6 +25,10 @@ LADDER = {
     "openai/whisper-tiny": 0.8,
 }
 LARGEST_ON_CPU = "openai/whisper-small"
+USUAL_NEURONS = 0.25
+_BYTES_A_GFLOP = 2e7
+_MOST_CORE_GFLOPS = 600.0
+_BACK_END = Cost(500_000, 1e-3)
 
 
 class EncoderSettings(Section):
@@ -71,7 +81,22 @@ def pass_seconds(situation: Situation) -> dict[str, float]:
     hardware, names = situation.hardware, list(LADDER)
     gflops = encoder_gflops(hardware.cpus, hardware.gpus, is_timed=situation.budget_s is not None)
     names = names if hardware.gpus else names[names.index(LARGEST_ON_CPU) :]
-    return {name: LADDER[name] * situation.audio_seconds / gflops for name in names}
+    allowed = list(dropwhile(partial(_excess, situation.gauge), names))
+    if not allowed:
+        raise RaysearchError(f"Even with {names[-1]}, {_excess(situation.gauge, names[-1])}.")
+    return {name: LADDER[name] * situation.audio_seconds / gflops for name in allowed}
+
+
+def _excess(gauge: Gauge, encoder: str) -> str | None:
+    """An encoder is fetched and timed only if it could meet the limits at best."""
+    if not gauge.limits:
+        return None
+    longest_s = max(map(len, gauge.probes), default=0) / SAMPLE_RATE
+    at_best = Cost(round(LADDER[encoder] * _BYTES_A_GFLOP), LADDER[encoder] * longest_s / _MOST_CORE_GFLOPS)
+    if excess := gauge.limits.excess(gauge.common, {encoder: at_best}):
+        return excess
+    widest = Embeddings(weights.pin(encoder), neurons=USUAL_NEURONS)
+    return gauge.limits.excess(gauge.footprint([widest]), {"back end": _BACK_END})
 
 
 def _best_at_hand(names: Sequence[str]) -> str:

@@ -7,12 +7,14 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from raysearch.arrays import library_of
 from raysearch.back_ends.back_end import BackEndSettings, Vectors
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Section, Situation, Upgrade
 from raysearch.families.encoder_choice import (
     AUTO,
     LADDER,
+    USUAL_NEURONS,
     EncoderSettings,
     pass_seconds,
     require_whispers,
@@ -26,7 +28,7 @@ from raysearch.features.front_end import Features, FrontEnd
 _BUDGET_SHARE = 0.3
 _UNBUDGETED_S = 900.0
 _SOON_S, _SOON_SHARE = 120.0, 0.15
-_NEURONS, _MOST_CLIPS_WITH_NEURONS = 0.25, 4_000
+_MOST_CLIPS_WITH_NEURONS = 4_000
 """They double the shards, and the time of a fit."""
 _SPEED_CHANGE, _BUDGET_SHARE_FOR_SPEEDS = 0.1, 0.2
 """It gains less than the perturbed copies do, and triples their cost."""
@@ -65,6 +67,7 @@ class Settings(VectorSettings):
 
 class PretrainedFamily(VectorFamily[Settings]):
     settings = Settings
+    exports = True
     relative_cost = 0.5
 
     def front_ends(self, config: Settings) -> tuple[FrontEnd, ...]:
@@ -76,7 +79,8 @@ class PretrainedFamily(VectorFamily[Settings]):
         layers = np.arange(round(settings.first * deepest), round(settings.last * deepest) + 1)
         pooled = {"mean": slice(width), "deviation": slice(width, None), "both": slice(None)}[settings.pooling]
         groups = np.array_split(layers, min(settings.groups, len(layers)))
-        return np.hstack([clips.values[clips.starts[:, None] + group, pooled].mean(axis=1) for group in groups])
+        means = [clips.values[clips.starts[:, None] + group][..., pooled].mean(axis=1) for group in groups]
+        return library_of(clips.values).concatenate(means, axis=1)
 
     def suit(self, space: dict[str, Any], situation: Situation) -> dict[str, Any]:
         suited, written = with_pinned_encoders(space, lambda: affordable(situation)), space.get("features", {})
@@ -85,7 +89,7 @@ class PretrainedFamily(VectorFamily[Settings]):
                 require_whispers(suited, "has features.neurons")
             return suited
         features = suited["features"]
-        features.setdefault("neurons", _NEURONS if situation.clips <= _MOST_CLIPS_WITH_NEURONS else 0.0)
+        features.setdefault("neurons", USUAL_NEURONS if situation.clips <= _MOST_CLIPS_WITH_NEURONS else 0.0)
         if "ladder" in space or not situation.budget_s:
             return suited
         ladder = _smaller_encoders(features["encoder"], situation)
@@ -116,7 +120,7 @@ def affordable(situation: Situation) -> list[str]:
 def _speeds(written: dict[str, Any], encoder: str, situation: Situation) -> Upgrade | None:
     """A larger encoder gains more for its time, so only the largest hears other speeds."""
     largest, pass_s = next(iter(pass_seconds(situation).items()))
-    if "speed_change" in written or weights.split_version(encoder)[0] != largest:
+    if situation.gauge.limits.is_timed or "speed_change" in written or weights.split_version(encoder)[0] != largest:
         return None
     return Upgrade("hearing each clip at three speeds", _PASSES_WITH_SPEEDS * pass_s, _BUDGET_SHARE_FOR_SPEEDS)
 

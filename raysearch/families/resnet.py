@@ -34,6 +34,7 @@ class ResidualModel(NetworkSettings):
 
 class ResidualFamily(SupervisedFamily[Config]):
     prune_after = 6  # BatchNorm's running statistics lag in the first epochs
+    needs = ("timm", "torchvision")
     relative_cost = 20.0
     gpu_share = 0.25
 

@@ -16,7 +16,7 @@ from raysearch.families.supervised_settings import SupervisedSettings
 from raysearch.features.front_end import Features, FrontEnd
 from raysearch.networks.encoder import Encoder, SupervisedNetwork
 from raysearch.tasks import Outputs, Task
-from raysearch.training.scoring import Scorer, attention_map
+from raysearch.training.scoring import Scorer, attention_map, run_network
 from raysearch.training.tensors import to_arrays, to_tensors
 from raysearch.training.trainer import Trainer, seed_torch
 
@@ -31,10 +31,10 @@ class NetworkModel(Model):
     task: Task
 
     def predict(self, features: Features) -> Outputs:
-        return Scorer(self.network, features[self.front_end])()
+        return run_network(self.network, features[self.front_end])
 
     def embed(self, features: Features) -> NDArray[np.float32]:
-        return Scorer(self.network, features[self.front_end], embed=True)()
+        return run_network(self.network, features[self.front_end], embed=True)
 
     def attention(self, features: Features) -> NDArray[np.float32] | None:
         return attention_map(self.network, features[self.front_end][0])
@@ -55,6 +55,7 @@ class SupervisedFamily(Family[Config]):
     gpu_share: ClassVar[float]
     """One trial leaves most of a card idle, so several share it."""
 
+    exports = True
     starts_warm = True
     learns_several = True
     copies = 8

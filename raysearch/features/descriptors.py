@@ -57,7 +57,7 @@ def _describe(waveform: Waveform) -> Array:
     # A clip at a time: its spectra stay in the cache, and no rounding depends on the rest of the batch.
     alone = Signals([waveform])
     spectrogram = power_spectrogram(alone, WINDOW_MS, HOP_MS)
-    power, mel = spectrogram.power.numpy(), mel_db(spectrogram, _BANDS).numpy()
+    power, mel = spectrogram.power.numpy(), mel_db(spectrogram.power, _BANDS).numpy()
     # Digital silence and the empty bands of narrow-band audio would otherwise dominate every statistic.
     mel = np.maximum(mel, mel.max() - 80)
     loudness = np.exp(mel * np.float32(0.03 * np.log(10)))  # Stevens's law: intensity to the power 0.3

@@ -1,15 +1,20 @@
 """The front ends of a pretrained encoder: its pooled layers while it is frozen, and its input while it learns."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import cache, partial
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from raysearch.audio.speed import at_speed
 from raysearch.features import weights
 from raysearch.features.encoder_front_end import EncoderFrontEnd
-from raysearch.features.front_end import Signals
+from raysearch.features.front_end import Signals, Traceable
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from raysearch.features.encoders import FrozenEncoder
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,7 @@ class Embeddings(EncoderFrontEnd):
 
     @property
     def key(self) -> str:
-        more = f"-{self.neurons}-{self.speed_change}" if self.neurons or self.speed_change else ""
+        more = f"-neurons{self.neurons}-speeds{self.speed_change}" if self.neurons or self.speed_change else ""
         return f"embeddings-{self.revision}-{self.version}{more}"
 
     @property
@@ -42,12 +47,35 @@ class Embeddings(EncoderFrontEnd):
         # An AST reads 1,200 patches however short the clip is. Four seconds are assumed.
         return 7.5 * layers if settings["model_type"] == weights.AST else layers + 5
 
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return () if self._model_type == "whisper" else ("transformers",)
+
+    @property
+    def _model_type(self) -> str:
+        return weights.read_settings(self.folder())["model_type"]
+
     def extract(self, signals: Signals) -> list[NDArray[np.float32]]:
+        import torch
+
         from raysearch.features.encoders import cached_encoder
 
         encoder = cached_encoder(self.folder(), self.weights_key, signals.device)
-        heard = ([clip, *(at_speed(clip, speed) for speed in self.other_speeds)] for clip in signals.waveforms)
-        return [np.mean([encoder.pool(version, self.neurons) for version in versions], axis=0) for versions in heard]
+        return [self._pooled(encoder, torch.tensor(clip)).cpu().numpy() for clip in signals.waveforms]
+
+    def traceable(self) -> Traceable | None:
+        from raysearch.features.encoders import frozen_encoder
+
+        if self._model_type == weights.AST:  # The library's filterbank takes the clip's length as a fixed number.
+            return None
+        load = cache(partial(frozen_encoder, self.folder(), "cpu", in_bfloat16=False))
+        return lambda samples: self._pooled(load(), samples)
+
+    def _pooled(self, encoder: "FrozenEncoder", samples: "Tensor") -> "Tensor":
+        from raysearch.features.speed import at_speed
+
+        others = [encoder.pool(at_speed(samples, speed), self.neurons) for speed in self.other_speeds]
+        return sum(others, encoder.pool(samples, self.neurons)) / (1 + len(others))
 
 
 @dataclass(frozen=True)
@@ -65,9 +93,12 @@ class WhisperInput(EncoderFrontEnd):
     def extract(self, signals: Signals) -> list[NDArray[np.float32]]:
         import torch
 
+        of_clip = self.traceable()
+        return [of_clip(torch.tensor(clip)).numpy() for clip in signals.waveforms]
+
+    def traceable(self) -> Traceable:
         from raysearch.features.encoders import long_enough
         from raysearch.features.whisper import log_mel, whisper_shape
 
         bands = whisper_shape(self.folder()).num_mel_bins
-        padded = map(long_enough, signals.waveforms)
-        return [(log_mel(torch.from_numpy(clip), bands) / self.step).round().mul(self.step).numpy() for clip in padded]
+        return lambda samples: (log_mel(long_enough(samples)[None], bands)[0] / self.step).round() * self.step

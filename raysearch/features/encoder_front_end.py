@@ -30,6 +30,10 @@ class EncoderFrontEnd(FrontEnd):
         """As stored bundles name the folder."""
         return f"embeddings-1-{self.version}"
 
+    @property
+    def packed_bytes(self) -> dict[str, int]:
+        return {self.weights_key: sum(file.stat().st_size for file in (self.packed or self._exported()).iterdir())}
+
     def pack(self, folder: Path) -> None:
         """Hard-links the encoder where it can, since a sweep's bundles would each hold hundreds of megabytes."""
         target = folder / self.weights_key

@@ -5,16 +5,16 @@ import shutil
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from safetensors import SafetensorError
 
-from raysearch.audio.waveform import SAMPLE_RATE, Waveform
+from raysearch.arrays import padded
+from raysearch.audio.waveform import SAMPLE_RATE
 from raysearch.devices import has_fast_bf16
 from raysearch.errors import RaysearchError
 from raysearch.features import whisper
@@ -24,8 +24,8 @@ WINDOW_S = 20
 _SHORTEST_SAMPLES = SAMPLE_RATE // 10
 
 
-def long_enough(waveform: Waveform) -> Waveform:
-    return np.pad(waveform, (0, max(0, _SHORTEST_SAMPLES - len(waveform))))
+def long_enough(samples: torch.Tensor) -> torch.Tensor:
+    return padded(samples, 0, max(0, _SHORTEST_SAMPLES - samples.shape[0]))
 
 
 def load_network(folder: Path) -> Any:
@@ -70,46 +70,45 @@ def export(source: Path, target: Path) -> None:
 class FrozenEncoder(ABC):
     window = WINDOW_S * SAMPLE_RATE
 
-    def __init__(self, folder: Path, device: str) -> None:
-        self.network, self.device = load_network(folder).to(device), torch.device(device)
-        self.in_bfloat16 = has_fast_bf16(device)
+    def __init__(self, folder: Path, device: str, in_bfloat16: bool) -> None:
+        self.network, self.device, self.in_bfloat16 = load_network(folder).to(device), torch.device(device), in_bfloat16
 
-    @torch.no_grad()
-    def pool(self, waveform: Waveform, neurons: float = 0.0) -> NDArray[np.float32]:
+    def pool(self, samples: torch.Tensor, neurons: float = 0.0) -> torch.Tensor:
         """[layers + 1, 2 * width]: the mean, then the deviation, over time of the input and of each layer.
 
         That share of a Whisper's feed-forward `neurons` adds to its width.
         Clips go one at a time: in a batch, rounding would depend on a clip's neighbours.
         """
-        waveform = long_enough(waveform)
-        frames, moments = [], []
-        for window in np.array_split(waveform, math.ceil(len(waveform) / self.window)):
-            layers = self.layers(torch.from_numpy(window).to(self.device), neurons)
-            mean = layers.mean(dim=1, keepdim=True)
-            moments.append(torch.stack([mean[:, 0], layers.sub_(mean).square_().mean(dim=1)]).cpu().numpy())
-            frames.append(layers.shape[1])
-        means, variances = np.stack(moments, axis=1)
-        overall = np.average(means, axis=0, weights=frames)
-        variance = np.average(variances + (means - overall) ** 2, axis=0, weights=frames)
-        return np.hstack([overall, np.sqrt(variance)], dtype=np.float32)
+        samples = long_enough(samples.to(self.device))
+        count = (samples.shape[0] + self.window - 1) // self.window
+        places, firsts = (torch.arange(size, device=self.device) for size in (samples.shape[0] // count, count))
+        windows = samples[firsts[:, None] * places.shape[0] + places]
+        batches = [windows] if torch.compiler.is_exporting() else windows.split(1)  # An export cannot keep a loop.
+        means, variances = torch.cat([self._moments(batch, neurons) for batch in batches], 2)
+        overall = means.mean(1, keepdim=True)
+        return torch.cat([overall[:, 0], (variances + (means - overall).square()).mean(1).sqrt()], 1)
 
-    def layers(self, samples: torch.Tensor, neurons: float = 0.0) -> torch.Tensor:
-        """[layers + 1, frames, width] of one window [samples]."""
-        inputs = self._inputs(samples)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.in_bfloat16):
-            return torch.cat([state.float() for state in self._states(inputs[None], neurons)])
+    def _moments(self, windows: torch.Tensor, neurons: float) -> torch.Tensor:
+        """[2, layers + 1, windows, width]: the means and variances over time, of [windows, samples]."""
+        inputs, moments = self._inputs(windows), []
+        with torch.autocast(self.device.type, torch.bfloat16) if self.in_bfloat16 else nullcontext():
+            for state in self._states(inputs, neurons):
+                mean = state.float().mean(1, keepdim=True)
+                centred = state - mean
+                moments.append(torch.stack([mean[:, 0], (centred * centred).mean(1)]))
+        return torch.stack(moments, 1)
 
     @abstractmethod
     def _inputs(self, samples: torch.Tensor) -> torch.Tensor: ...
 
     @abstractmethod
     def _states(self, inputs: torch.Tensor, neurons: float) -> Iterable[torch.Tensor]:
-        """Each is [1, frames, width]."""
+        """Each is [windows, frames, width]."""
 
 
 class _Whisper(FrozenEncoder):
-    def __init__(self, folder: Path, device: str) -> None:
-        super().__init__(folder, device)
+    def __init__(self, folder: Path, device: str, in_bfloat16: bool) -> None:
+        super().__init__(folder, device, in_bfloat16)
         self.window = min(self.window, 2 * whisper.HOP * self.network.shape.max_source_positions)
         # Cast once, not at each call. The residual stream and the norms stay in float32.
         for module in self.network.modules() if self.in_bfloat16 else ():
@@ -126,8 +125,8 @@ class _Whisper(FrozenEncoder):
 class _Wav2Vec2(FrozenEncoder):
     """And the others that read the waveform itself."""
 
-    def __init__(self, folder: Path, device: str) -> None:
-        super().__init__(folder, device)
+    def __init__(self, folder: Path, device: str, in_bfloat16: bool) -> None:
+        super().__init__(folder, device, in_bfloat16)
         has_settings = (folder / "preprocessor_config.json").is_file()
         self.preprocessing = read_settings(folder, "preprocessor_config.json") if has_settings else {}
         if self.in_bfloat16 and device == "cpu":
@@ -136,7 +135,7 @@ class _Wav2Vec2(FrozenEncoder):
     def _inputs(self, samples: torch.Tensor) -> torch.Tensor:
         if not self.preprocessing.get("do_normalize", True):
             return samples
-        return (samples - samples.mean()) / (samples.var(correction=0) + 1e-7).sqrt()
+        return (samples - samples.mean(1, keepdim=True)) / (samples.var(1, correction=0, keepdim=True) + 1e-7).sqrt()
 
     def _states(self, inputs: torch.Tensor, neurons: float) -> Iterable[torch.Tensor]:
         return self.network(inputs, output_hidden_states=True).hidden_states
@@ -145,34 +144,34 @@ class _Wav2Vec2(FrozenEncoder):
 class _SpectrogramTransformer(_Wav2Vec2):
     """It reads a window of one length, so a clip is padded to that, and only the clip's own patches are pooled."""
 
-    def __init__(self, folder: Path, device: str) -> None:
-        super().__init__(folder, device)
+    def __init__(self, folder: Path, device: str, in_bfloat16: bool) -> None:
+        super().__init__(folder, device, in_bfloat16)
         self.window = self.network.config.max_length * whisper.HOP
 
     def _inputs(self, samples: torch.Tensor) -> torch.Tensor:
         from torchaudio.compliance.kaldi import fbank
 
         with warnings.catch_warnings(action="ignore"):
-            return fbank(samples[None], window_type="hanning", num_mel_bins=self.network.config.num_mel_bins)
+            return fbank(samples, window_type="hanning", num_mel_bins=self.network.config.num_mel_bins)[None]
 
     def _states(self, inputs: torch.Tensor, neurons: float) -> Iterable[torch.Tensor]:
         config, frames = self.network.config, inputs.shape[1]
-        padded = torch.nn.functional.pad(inputs, (0, 0, 0, config.max_length - frames))
+        filled = torch.nn.functional.pad(inputs, (0, 0, 0, config.max_length - frames))
         if self.preprocessing.get("do_normalize", True):  # Without settings, by AudioSet's mean and deviation.
-            padded = (padded - self.preprocessing.get("mean", -4.2677393)) / (
+            filled = (filled - self.preprocessing.get("mean", -4.2677393)) / (
                 2 * self.preprocessing.get("std", 4.5689974)
             )
         columns = (config.max_length - config.patch_size) // config.time_stride + 1
-        for state in super()._states(padded, neurons):  # Two summary tokens, then the patches, band after band.
+        for state in super()._states(filled, neurons):  # Two summary tokens, then the patches, band after band.
             yield state[:, 2:].unflatten(1, (-1, columns))[:, :, : math.ceil(frames / config.time_stride)].flatten(1, 2)
 
 
-def frozen_encoder(folder: Path, device: str) -> FrozenEncoder:
+def frozen_encoder(folder: Path, device: str, in_bfloat16: bool) -> FrozenEncoder:
     kinds = {"whisper": _Whisper, AST: _SpectrogramTransformer}
-    return kinds.get(read_settings(folder).get("model_type", ""), _Wav2Vec2)(folder, device)
+    return kinds.get(read_settings(folder).get("model_type", ""), _Wav2Vec2)(folder, device, in_bfloat16)
 
 
 @lru_cache(maxsize=2)
 def cached_encoder(folder: Path, version: str, device: str) -> FrozenEncoder:
     """`version` tells apart what one folder held at different times."""
-    return frozen_encoder(folder, device)
+    return frozen_encoder(folder, device, has_fast_bf16(device))

@@ -3,16 +3,22 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from raysearch.audio.waveform import Waveform
 from raysearch.features.frames import Frames
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Traceable = Callable[["Tensor"], "Tensor"]
+"""From one clip's samples to its [frames, dimensions], in torch alone, with no branch on its length."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,10 @@ class FrontEnd(ABC):
     def extract(self, signals: Signals) -> list[NDArray[np.float32]]:
         """One finite [frames, dimensions] array a clip, whatever else is in the batch."""
 
+    def traceable(self) -> Traceable | None:
+        """What `extract` does, in a form that can be exported; or None."""
+        return None
+
     @property
     def step(self) -> float | None:
         """If set, a power of two, and every value is a 16-bit whole number of it. Shards are then half the size."""
@@ -49,6 +59,16 @@ class FrontEnd(ABC):
         settings = {item.name: getattr(self, item.name) for item in fields(self) if item.compare}
         digest = hashlib.sha256(json.dumps([self.revision, settings], sort_keys=True).encode())
         return f"{type(self).__name__.lower()}-{digest.hexdigest()[:16]}"
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The packages that `extract` imports, beyond those that every model needs."""
+        return ()
+
+    @property
+    def packed_bytes(self) -> dict[str, int]:
+        """The size of what `pack` writes, by a name that front ends with the same files share."""
+        return {}
 
     def pack(self, folder: Path) -> None:  # noqa: B027
         """Writes into a bundle whatever files `extract` needs on another machine."""

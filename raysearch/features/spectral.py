@@ -10,9 +10,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from raysearch.arrays import padded
 from raysearch.audio.waveform import SAMPLE_RATE
 from raysearch.errors import RaysearchError
-from raysearch.features.front_end import FrontEnd, Signals
+from raysearch.features.fourier import framed, power_spectra
+from raysearch.features.front_end import FrontEnd, Signals, Traceable
 
 Taper = Literal["hann", "hamming"]
 
@@ -34,10 +36,6 @@ class Spectrogram:
     power: torch.Tensor  # [frames, fft_size // 2 + 1], on the CPU
     lengths: NDArray[np.int64]  # [clips]
 
-    @property
-    def fft_size(self) -> int:
-        return 2 * (self.power.shape[1] - 1)
-
     def split(self, values: torch.Tensor | NDArray[np.float32]) -> list[NDArray[np.float32]]:
         """Cuts anything of shape [frames, ...] into its clips."""
         return np.split(np.asarray(values), np.cumsum(self.lengths)[:-1])
@@ -56,14 +54,13 @@ def power_spectrogram(signals: Signals, window_ms: float, hop_ms: float, taper: 
     return signals.shared[key]
 
 
-def mel_db(spectrogram: Spectrogram, bands: int, unit_db: float = 1.0) -> torch.Tensor:
-    """[frames, bands]: the power in Slaney's Mel bands, in dB, no lower than FLOOR_DB."""
-    mel = torch.empty(len(spectrogram.power), bands)
-    for rows, bins, weights in _filter_blocks(spectrogram.fft_size, bands):
-        torch.mm(spectrogram.power[:, bins], weights, out=mel[:, rows])
-    values = mel.clamp_(min=10 ** (FLOOR_DB / 10)).numpy()
-    np.log(values, out=values)  # Three times as fast as torch's.
-    return mel.mul_(10 / math.log(10) / unit_db)
+def mel_db(power: torch.Tensor, bands: int, unit_db: float = 1.0) -> torch.Tensor:
+    """[frames, bands]: the power [frames, bins] in Slaney's Mel bands, in dB, no lower than FLOOR_DB."""
+    blocks = _filter_blocks(2 * (power.shape[1] - 1), bands)
+    mel = torch.cat([power[:, bins] @ weights for bins, weights in blocks], 1).clamp_(min=10 ** (FLOOR_DB / 10))
+    # NumPy's logarithm is three times as fast as torch's.
+    logs = mel.log() if torch.compiler.is_exporting() else torch.from_numpy(np.log(mel.numpy()))
+    return logs.mul_(10 / math.log(10) / unit_db)
 
 
 @dataclass(frozen=True)
@@ -84,8 +81,13 @@ class LogMel(FrontEnd):
 
     def extract(self, signals: Signals) -> list[NDArray[np.float32]]:
         spectrogram = power_spectrogram(signals, self.window_ms, self.hop_ms, self.taper)
-        steps = mel_db(spectrogram, self.bands, unit_db=self.step).round_().clamp_(max=2**15 - 1)
-        return spectrogram.split(steps.mul_(self.step))
+        return spectrogram.split(self._of(spectrogram.power))
+
+    def traceable(self) -> Traceable:
+        return lambda samples: self._of(_power_of_clip(samples, self.window_ms, self.hop_ms, self.taper))
+
+    def _of(self, power: torch.Tensor) -> torch.Tensor:
+        return mel_db(power, self.bands, unit_db=self.step).round_().clamp_(max=2**15 - 1).mul_(self.step)
 
     @property
     def step(self) -> float:
@@ -107,10 +109,14 @@ class Mfcc(FrontEnd):
 
     def extract(self, signals: Signals) -> list[NDArray[np.float32]]:
         spectrogram = power_spectrogram(signals, self.window_ms, self.hop_ms)
-        decibels = mel_db(spectrogram, _MFCC_BANDS)
-        for clip in spectrogram.split(decibels):
-            np.maximum(clip, clip.max() - _MFCC_RANGE_DB, out=clip)
-        return spectrogram.split(decibels @ _dct(self.coefficients))
+        clips = mel_db(spectrogram.power, _MFCC_BANDS).split(spectrogram.lengths.tolist())
+        return [self._of(decibels).numpy() for decibels in clips]
+
+    def traceable(self) -> Traceable:
+        return lambda samples: self._of(mel_db(_power_of_clip(samples, self.window_ms, self.hop_ms), _MFCC_BANDS))
+
+    def _of(self, decibels: torch.Tensor) -> torch.Tensor:
+        return decibels.maximum(decibels.max() - _MFCC_RANGE_DB) @ _dct(self.coefficients)
 
 
 def _samples(milliseconds: float) -> int:
@@ -122,7 +128,17 @@ def _check_framing(window_ms: float, hop_ms: float) -> None:
         raise RaysearchError(f"A window and a hop last 1 to {MAX_WINDOW_MS} ms, not {window_ms} and {hop_ms} ms.")
 
 
+def _centred_frames(samples: torch.Tensor, window: int, hop: int) -> torch.Tensor:
+    return framed(padded(samples, (window + 1) // 2, window // 2), window, hop)
+
+
+def _power_of_clip(samples: torch.Tensor, window_ms: float, hop_ms: float, taper: Taper = "hann") -> torch.Tensor:
+    frames = _centred_frames(samples, _samples(window_ms), _samples(hop_ms))
+    return power_spectra(frames * _window(taper, _samples(window_ms)), fft_size(window_ms))
+
+
 def _transform(signals: Signals, window: int, hop: int, size: int, taper: Taper) -> Spectrogram:
+    """`_power_of_clip` for a batch, in memory that is allocated once."""
     lengths = np.array([1 + len(waveform) // hop for waveform in signals.waveforms], dtype=np.int64)
     weights = _window(taper, window)
     power = np.empty((lengths.sum(), size // 2 + 1), dtype=np.float32)
@@ -130,9 +146,7 @@ def _transform(signals: Signals, window: int, hop: int, size: int, taper: Taper)
     block = torch.zeros(min(_BLOCK_SAMPLES // size, int(lengths.max(initial=1))), size)
     done = 0
     for waveform, length in zip(signals.waveforms, lengths.tolist(), strict=True):
-        padded = np.zeros(len(waveform) + window, dtype=np.float32)
-        padded[(window + 1) // 2 :][: len(waveform)] = waveform
-        frames = torch.from_numpy(padded).unfold(0, window, hop)
+        frames = _centred_frames(torch.tensor(waveform), window, hop)
         for start in range(0, length, len(block)):
             count = min(len(block), length - start)
             torch.mul(frames[start : start + count], weights, out=block[:count, :window])
@@ -149,8 +163,8 @@ def _window(taper: Taper, samples: int) -> torch.Tensor:
 
 
 @cache
-def _filter_blocks(size: int, bands: int) -> list[tuple[slice, slice, torch.Tensor]]:
-    """The filterbank is nearly all zeros: these are its (bands, bins, [bins, bands] weights) that are not."""
+def _filter_blocks(size: int, bands: int) -> list[tuple[slice, torch.Tensor]]:
+    """The filterbank is nearly all zeros: these are its (bins, [bins, 16 bands] weights) that are not."""
     from torchaudio.functional import melscale_fbanks
 
     with warnings.catch_warnings(action="error"):  # It warns of an empty filter.
@@ -160,7 +174,7 @@ def _filter_blocks(size: int, bands: int) -> list[tuple[slice, slice, torch.Tens
         rows = slice(16 * index, 16 * index + 16)
         used = bank[:, rows].any(dim=1).nonzero()
         bins = slice(int(used[0]), int(used[-1]) + 1)
-        blocks.append((rows, bins, bank[bins, rows].contiguous()))
+        blocks.append((bins, bank[bins, rows].contiguous()))
     return blocks
 
 

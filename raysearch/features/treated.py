@@ -38,6 +38,14 @@ class Treated(FrontEnd):
     def gflop_a_second(self) -> float:
         return self.inner.gflop_a_second
 
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return self.inner.needs
+
+    @property
+    def packed_bytes(self) -> dict[str, int]:
+        return self.inner.packed_bytes
+
     def extract(self, signals: Signals) -> list[NDArray[np.float32]]:
         key = Treated, self.trim, self.copy
         if key not in signals.shared:
@@ -65,7 +73,7 @@ def treated(front_end: FrontEnd, trim: bool, copy: int = 0) -> FrontEnd:
 
 def copy_of(front_end: FrontEnd, copy: int) -> FrontEnd:
     """The same view of another copy."""
-    return treated(bare(front_end), isinstance(front_end, Treated) and front_end.trim, copy)
+    return treated(bare(front_end), is_trimmed(front_end), copy)
 
 
 def with_copies(front_ends: Sequence[FrontEnd], copies: int) -> list[FrontEnd]:
@@ -74,6 +82,10 @@ def with_copies(front_ends: Sequence[FrontEnd], copies: int) -> list[FrontEnd]:
 
 def copy_number(front_end: FrontEnd) -> int:
     return front_end.copy if isinstance(front_end, Treated) else 0
+
+
+def is_trimmed(front_end: FrontEnd) -> bool:
+    return isinstance(front_end, Treated) and front_end.trim
 
 
 def bare(front_end: FrontEnd) -> FrontEnd:

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError, safe_open
+from torch.nn import functional
 
 from raysearch.audio.waveform import SAMPLE_RATE
 from raysearch.errors import RaysearchError
+from raysearch.features.fourier import framed, power_spectra
 from raysearch.features.weights import check_whole, read_settings, weight_files
 from raysearch.networks.whisper import Whisper, WhisperShape
 
@@ -40,11 +42,16 @@ def load_whisper(folder: Path) -> Whisper:
 
 
 def log_mel(samples: torch.Tensor, bands: int) -> torch.Tensor:
-    """[frames, bands], from over FFT / 2 samples."""
-    taper = torch.hann_window(FFT, device=samples.device)
-    spectrum = torch.stft(samples, FFT, HOP, window=taper, return_complex=True)[:, :-1]
-    bels = (_filters(bands, samples.device) @ (spectrum.real**2 + spectrum.imag**2)).clamp(min=1e-10).log10()
-    return ((torch.maximum(bels, bels.max() - 8) + 4) / 4).T
+    """[clips, frames, bands] of [clips, over FFT / 2 samples]."""
+    frames = framed(functional.pad(samples, (FFT // 2, FFT // 2), "reflect"), FFT, HOP)[:, :-1]
+    power = power_spectra(frames * _taper(samples.device), FFT)
+    bels = (power @ _filters(bands, samples.device)).clamp(min=1e-10).log10()
+    return (torch.maximum(bels, bels.amax((1, 2), keepdim=True) - 8) + 4) / 4
+
+
+@cache
+def _taper(device: torch.device) -> torch.Tensor:
+    return torch.hann_window(FFT, device=device)
 
 
 @cache
@@ -52,4 +59,4 @@ def _filters(bands: int, device: torch.device) -> torch.Tensor:
     from torchaudio.functional import melscale_fbanks
 
     with warnings.catch_warnings(action="ignore"):  # Whisper itself has an empty filter among 128.
-        return melscale_fbanks(FFT // 2 + 1, 0, SAMPLE_RATE / 2, bands, SAMPLE_RATE, "slaney", "slaney").T.to(device)
+        return melscale_fbanks(FFT // 2 + 1, 0, SAMPLE_RATE / 2, bands, SAMPLE_RATE, "slaney", "slaney").to(device)

@@ -13,9 +13,11 @@ from raysearch.back_ends.back_end import BackEnd
 from raysearch.corpus.heard import Heard
 from raysearch.errors import RaysearchError
 from raysearch.families.base import ModelState
+from raysearch.features.front_end import FrontEnd
 from raysearch.files import file_digest, file_name, replace_folder, write_atomically
 from raysearch.models.calibration import Calibration
 from raysearch.models.composite import Composite, EarlyFusion, LateFusion, Recipe, Single, front_ends
+from raysearch.models.familiar import Familiar
 from raysearch.models.state_file import read_state, state_bytes
 from raysearch.tasks import Task
 
@@ -23,7 +25,7 @@ FORMAT_VERSION = 2
 """Format 1 had no `waveform` section in a configuration and no adaptation, and opens as it is."""
 MANIFEST = "model.json"
 _CALIBRATION = TypeAdapter(Calibration)
-_HEARD = "heard.hashes.safetensors"
+_HEARD, _FAMILIAR = "heard.hashes.safetensors", "familiar.audio.safetensors"
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,22 @@ class Bundle:
     task: Task
     model: Composite
     heard: Heard | None
-    """None if the first release wrote it."""
+    """None if the first release wrote it, as is the next."""
+    familiar: Familiar | None
+
+    @property
+    def front_ends(self) -> list[FrontEnd]:
+        return [front_end.unpacked(self.folder) for front_end in front_ends([self.model])]
 
 
-def write_bundle(folder: Path, task: Task, model: Composite, heard: Heard, self_contained: bool = True) -> None:
+def write_bundle(
+    folder: Path,
+    task: Task,
+    model: Composite,
+    heard: Heard,
+    familiar: Familiar | None = None,
+    self_contained: bool = True,
+) -> None:
     """Replaces any bundle at `folder` once the new one is whole. `self_contained` packs pretrained encoders."""
     draft = folder.with_name(f".{folder.name}.part")
     shutil.rmtree(draft, ignore_errors=True)
@@ -48,6 +62,8 @@ def write_bundle(folder: Path, task: Task, model: Composite, heard: Heard, self_
     for front_end in front_ends([model]) if self_contained else ():
         front_end.pack(draft)
     write_atomically(draft / _HEARD, state_bytes(ModelState({}, heard.arrays())))
+    if familiar:
+        write_atomically(draft / _FAMILIAR, state_bytes(familiar.state()))
     files = sorted(path for path in draft.rglob("*") if path.is_file())
     manifest["sha256"] = {path.relative_to(draft).as_posix(): file_digest(path) for path in files}
     write_atomically(draft / MANIFEST, json.dumps(manifest, indent=1, ensure_ascii=False))
@@ -68,8 +84,9 @@ def read_bundle(folder: Path) -> Bundle:
                     f"{folder / name} is missing or damaged: it is not the file that {MANIFEST} names."
                 )
         heard = Heard(**read_state(folder / _HEARD).arrays) if _HEARD in digests else None
+        familiar = Familiar.from_state(read_state(folder / _FAMILIAR)) if _FAMILIAR in digests else None
         task = TypeAdapter(Task).validate_python(manifest["task"])
-        return Bundle(folder, task, _read(folder, manifest["model"]), heard)
+        return Bundle(folder, task, _read(folder, manifest["model"]), heard, familiar)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise RaysearchError(f"{folder / MANIFEST} is damaged: {error!r}") from None
 

@@ -3,8 +3,6 @@
 These are plain data, so they travel to workers and into bundles. `Runner` brings them to life.
 """
 
-import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from raysearch.arrays import library_of
 from raysearch.back_ends.back_end import BackEnd
 from raysearch.families.base import Family, Model, ModelState, Section
 from raysearch.families.registry import find_family
@@ -98,8 +97,6 @@ class Runner:
 
     def __init__(self, task: Task, device: str = "cpu") -> None:
         self.task, self.device = task, device
-        self.seconds: dict[str, float] = defaultdict(float)
-        """CPU time in each fit, by name."""
         self._restored: dict[str, Model] = {}
         self._features: Features | None = None
         self._results: dict[tuple[str, str], NDArray[np.float32]] = {}
@@ -116,13 +113,14 @@ class Runner:
         elif isinstance(model, EarlyFusion):
             outputs = model.back_end.predict(self.embed(model, features))
         else:
-            members = np.stack([self.predict(member, features) for member in model.members])
-            outputs = self.task.mean(members, np.array(model.weights))
+            members = [self.predict(member, features) for member in model.members]
+            outputs = self.task.mean(library_of(members[0]).stack(members), np.array(model.weights))
         return model.calibration(outputs)
 
     def embed(self, model: Composite, features: Features) -> NDArray[np.float32]:
         """A fusion's representation is its members', side by side."""
-        return np.hstack([self._once(single, self.restored(single).embed, features) for single in singles([model])])
+        each = [self._once(single, self.restored(single).embed, features) for single in singles([model])]
+        return library_of(each[0]).concatenate(each, axis=1)
 
     def _once(
         self, single: Single, method: Callable[[Features], NDArray[np.float32]], features: Features
@@ -131,7 +129,5 @@ class Runner:
             self._features, self._results = features, {}
         key = single.name, method.__name__
         if key not in self._results:
-            began = time.process_time()
             self._results[key] = method(single.recipe.inputs(features))
-            self.seconds[single.name] += time.process_time() - began
         return self._results[key]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raysearch.corpus.corpus import Indices
-from raysearch.tasks import Line, Outputs, Targets, Task
+from raysearch.tasks import Floats, Line, Outputs, Targets, Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,10 @@ class Units:
     @property
     def sizes(self) -> NDArray[np.int64]:
         return np.bincount(self.of_clip)
+
+    def share(self, mask: NDArray[np.bool]) -> Floats:
+        """[units]: of each one's clips."""
+        return np.bincount(self.of_clip, mask) / self.sizes
 
     def mean(self, outputs: Outputs) -> Outputs:
         """[units, outputs]"""

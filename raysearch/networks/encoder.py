@@ -21,6 +21,8 @@ class Encoder(nn.Module):
     """Whether padding affects the result, so that every batch must be padded to the whole window."""
     wide = False
     """Whether large matrix products dominate a step, so that bfloat16 pays on a CPU too."""
+    is_costly = False
+    """Whether an export must spare it the padding to a whole window."""
     starts_fitted = False
     """Whether the head is fitted before the first epoch."""
 

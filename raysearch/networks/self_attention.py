@@ -26,13 +26,13 @@ class Group(NamedTuple):
 class Packing:
     """On a CPU, clips are sorted into groups, each padded only to its own longest.
 
-    A GPU gets one group: finding the groups would make the host wait, and a CUDA graph needs fixed shapes.
+    A GPU or an export gets one group: finding the groups would make the host wait, and a graph needs fixed shapes.
     """
 
     def __init__(self, lengths: Tensor, time: int) -> None:
-        self._shape = len(lengths), time
+        self._shape = lengths.shape[0], time
         self._rows: Tensor | None = None
-        if lengths.is_cuda:
+        if _is_for_a_graph(lengths):
             self.groups = [_group(lengths, time)]
             return
         self.groups, rows = [], []
@@ -54,8 +54,12 @@ class Packing:
         return rows.unflatten(0, self._shape)
 
 
+def _is_for_a_graph(tensor: Tensor) -> bool:
+    return tensor.is_cuda or torch.compiler.is_exporting()
+
+
 def _group(lengths: Tensor, time: int) -> Group:
-    return Group(len(lengths), time, valid_frames(lengths, time)[:, None, None])
+    return Group(lengths.shape[0], time, valid_frames(lengths, time)[:, None, None])
 
 
 class SelfAttention(nn.Module):
@@ -81,7 +85,8 @@ class SelfAttention(nn.Module):
     def _attend(self, projected: Tensor, group: Group) -> Tensor:
         """[clips * time, 3 * width] to [clips * time, width]."""
         small = group.time <= _MAX_NARROW_TIME and self.head_width <= _MAX_NARROW_HEAD_WIDTH
-        mixed = narrow_heads.attend(projected, group.valid, self.heads) if small and not projected.is_cuda else None
+        is_narrow = small and not _is_for_a_graph(projected)
+        mixed = narrow_heads.attend(projected, group.valid, self.heads) if is_narrow else None
         return self._fused(projected, group) if mixed is None else mixed
 
     def _fused(self, projected: Tensor, group: Group) -> Tensor:
@@ -95,4 +100,4 @@ class SelfAttention(nn.Module):
             mixed = functional.scaled_dot_product_attention(
                 queries, keys, values, group.valid, scale=self.head_width**-0.5
             )
-        return mixed[..., : self.head_width].transpose(1, 2).reshape(len(projected), -1).to(projected.dtype)
+        return mixed[..., : self.head_width].transpose(1, 2).reshape(projected.shape[0], -1).to(projected.dtype)

@@ -88,7 +88,7 @@ class Transformer(Encoder):
     def _tokens(self, frames: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         if self.stride > 1:
             frames = functional.pad(frames, (0, 0, 0, -frames.shape[1] % self.stride))
-            frames = frames.reshape(len(frames), -1, self.stride * frames.shape[2])
+            frames = frames.reshape(frames.shape[0], -1, self.stride * frames.shape[2])
             lengths = (lengths + self.stride - 1) // self.stride
         tokens = self.positions[: frames.shape[1]].add(self.project(frames), alpha=self.gain)
         return self.input_dropout(tokens), lengths

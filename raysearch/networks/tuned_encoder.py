@@ -15,6 +15,7 @@ class TunedEncoder(Encoder):
     """Its `state_dict` holds only what can change. Untrained, it gives the frozen encoder's means and deviations."""
 
     wide = True
+    is_costly = True
     starts_fitted = True
     mean: Tensor
     precision: Tensor

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from raysearch.evaluation.scores import Scores
+from raysearch.quantities import latency_text, size_text
 from raysearch.records import ModelResult, Results
 from raysearch.reporting.console import number, table_text, with_interval
 from raysearch.reporting.summary import on_robustness
@@ -26,6 +27,10 @@ def standings_text(results: Results) -> str:
         columns["dev from"] = lambda row: row.held_out
     if winner.test:
         columns["test (95% interval)"] = lambda row: with_interval(row.test, metric)
+    if winner.size_bytes:
+        columns["size"] = lambda row: size_text(row.size_bytes) if row.size_bytes else "-"
+    if winner.latency_ms:
+        columns["a clip"] = lambda row: latency_text(row.latency_ms / 1000) if row.latency_ms else "-"
     title = "Leaderboard" if results.is_finished else "Standings so far"
     guessing = (winner.test or winner.dev).baseline.get(metric)
     lines = [

@@ -18,6 +18,7 @@ from raysearch.families.base import Hardware
 from raysearch.features.front_end import FrontEnd
 from raysearch.models.composite import Composite, front_ends, singles
 from raysearch.models.decisions import Decisions
+from raysearch.models.familiar import TEXTURE
 from raysearch.records import MAIN_FOLD, ModelResult, Results, RobustnessRow
 from raysearch.robust.grid import CLEAN, Condition, Grid
 from raysearch.robust.stress import Subject, read_waveforms, stress
@@ -90,22 +91,15 @@ class Robustness:
         models, dev = self.models[MAIN_FOLD], self.partitions[MAIN_FOLD].dev
         waveforms = read_waveforms([self.corpus.clips[clip] for clip in dev[:: math.ceil(len(dev) / _PROFILED_CLIPS)]])
         call = Call(None, "Timing the models", predictions.profile, (self.corpus.task, dict(models), waveforms))
-        self._seconds: dict[FrontEnd | str, float]
-        [(_, (self._seconds, attention))] = self.pool.run_all([call])
+        [(_, (self._seconds, alone_s, attention))] = self.pool.run_all([call])
         for row in self.results.models:
             model = models[row.name]
-            row.latency_ms = 1000 * self._profiled_seconds([model])
+            row.latency_ms = 1000 * (_profiled_seconds(alone_s, [model]) + alone_s[TEXTURE])
             if (weights := attention.get(singles([model])[0].name)) is not None and row.kind == "space":
                 row.attention = np.round(weights.astype(np.float64), 5).tolist()
 
-    def _profiled_seconds(self, models: Sequence[Composite]) -> float:
-        """For one clip. A fit of another fold is taken to cost what its space's did in the main one."""
-        by_space = {part.partition("#")[0]: s for part, s in self._seconds.items() if isinstance(part, str)}
-        fits = sum(self._seconds.get(s.name, by_space.get(s.name.partition("#")[0], 0)) for s in singles(models))
-        return fits + sum(self._seconds.get(front_end, 0.001) for front_end in front_ends(models))
-
     def _clip_seconds(self, rows: Sequence[ModelResult], folds: Iterable[str]) -> float:
-        each = [self._profiled_seconds([self.models[fold][row.name] for row in rows]) for fold in folds]
+        each = [_profiled_seconds(self._seconds, [self.models[fold][row.name] for row in rows]) for fold in folds]
         return _OVERHEAD * max(float(np.mean(each)), 1e-5)
 
     def _core_seconds(self, deadline: float) -> float:
@@ -167,6 +161,13 @@ class Robustness:
         for row in rows if outputs else ():
             at_home = (row.test or row.dev).values
             _add(row, _measured(name, "corpus", None, [subject], row.name, outputs[CLEAN][row.name], at_home))
+
+
+def _profiled_seconds(seconds: Mapping[FrontEnd | str, float], models: Sequence[Composite]) -> float:
+    """For one clip. A fit of another fold is taken to cost what its space's did in the main one."""
+    by_space = {part.partition("#")[0]: s for part, s in seconds.items() if isinstance(part, str)}
+    fits = sum(seconds.get(s.name, by_space.get(s.name.partition("#")[0], 0)) for s in singles(models))
+    return fits + sum(seconds.get(front_end, 0.001) for front_end in front_ends(models))
 
 
 def _scores(subjects: Sequence[Subject], model: str, outputs: Outputs) -> dict[str, float]:

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from raysearch.corpus.corpus import Indices
+from raysearch.limits import Cost, Footprint, total
 from raysearch.models.adaptation import Adaptation
 from raysearch.models.calibration import Calibration
 from raysearch.selection.folds import Folds
@@ -28,6 +29,8 @@ class Candidate:
     members: tuple[str, ...] = ()
     raw_perturbed: Outputs | None = None
     """The same fits' outputs for a perturbed copy of each of those clips."""
+    footprint: Footprint = field(default_factory=dict)
+    """Empty if it is unknown."""
     _scores: dict[tuple[int, bool], Floats] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -92,6 +95,11 @@ class Row:
     @property
     def best(self) -> Candidate:
         return next(iter(self.members))
+
+    @property
+    def cost(self) -> Cost | None:
+        footprints = [member.footprint for member in self.members]
+        return total(footprints) if all(footprints) else None
 
 
 def orders(candidates: Sequence[Candidate], depth: int) -> Indices:

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from raysearch.limits import Footprint
 from raysearch.selection.candidates import Candidate, Row
 from raysearch.selection.folds import Folds
 from raysearch.selection.fusion import best_early, fuse_late
-from raysearch.selection.preference import preferred, slack
+from raysearch.selection.preference import point, preferred, slack
 from raysearch.selection.race import FINALISTS, Race, Rivals
 from raysearch.tasks import Outputs
 
@@ -21,16 +22,28 @@ class Contest:
         self._by_space: dict[str, dict[str, Candidate]] = {}
         self._races: dict[str, Race] = {}
 
-    def enter(self, space: str, name: str, outputs: Outputs, perturbed: Outputs | None = None) -> None:
+    def enter(
+        self,
+        space: str,
+        name: str,
+        outputs: Outputs,
+        perturbed: Outputs | None = None,
+        footprint: Footprint | None = None,
+    ) -> None:
         """A trial's outputs for every fold that it has run so far."""
-        self.trials[name] = Candidate(name, self.folds, outputs, raw_perturbed=perturbed)
+        self.trials[name] = Candidate(name, self.folds, outputs, (), perturbed, footprint or {})
         self._by_space.setdefault(space, {})[name] = self.trials[name]
         self._races.pop(space, None)
 
     def enter_early_fusion(
-        self, name: str, members: Iterable[str], outputs: Outputs, perturbed: Outputs | None = None
+        self,
+        name: str,
+        members: Iterable[str],
+        outputs: Outputs,
+        perturbed: Outputs | None = None,
+        footprint: Footprint | None = None,
     ) -> None:
-        self.early_fusions[name] = Candidate(name, self.folds, outputs, tuple(members), perturbed)
+        self.early_fusions[name] = Candidate(name, self.folds, outputs, tuple(members), perturbed, footprint or {})
 
     @property
     def races(self) -> dict[str, Race]:
@@ -75,7 +88,19 @@ class Contest:
         if not rows:
             return []
         perturbed = [np.nan if row.robust_score is None else row.robust_score for row in rows]
-        return [rows[at] for at in preferred([row.score for row in rows], perturbed, slack(self.folds, is_lucky=False))]
+        order = preferred([row.score for row in rows], perturbed, slack(self.folds, is_lucky=False))
+        return self._lightest_first([rows[at] for at in order])
+
+    def _lightest_first(self, rows: list[Row]) -> list[Row]:
+        """Of those that the held-out clips cannot tell from the best."""
+        best, margin = rows[0], point(self.folds) / 2
+        winner = best
+        for row in rows[1:]:
+            is_level = len(row.outputs) == len(best.outputs) and row.score >= best.score - margin
+            is_as_robust = best.robust_score is None or (row.robust_score or -np.inf) >= best.robust_score - margin
+            if is_level and is_as_robust and row.cost and winner.cost and row.cost.is_lighter_than(winner.cost):
+                winner = row
+        return [winner, *(row for row in rows if row is not winner)]
 
     def _on_the_common_scale(self, row: Row) -> Row:
         reference, depth = self.reference, self.folds.depth(row.outputs)

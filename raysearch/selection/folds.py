@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from raysearch.corpus.corpus import Indices
 from raysearch.evaluation.baseline import guess
 from raysearch.evaluation.metrics import measure_weighted, scorer, sign
+from raysearch.limits import Limits
 from raysearch.models.decisions import Units
 from raysearch.tasks import Floats, Outputs, Targets, Task
 
@@ -46,6 +47,7 @@ class Folds:
     unit_names: Sequence[str | None] = ()
     """[rows], with `score_by`. A unit's clips lie in one fold, and every score is of units."""
     min_sensitivity: float | None = None
+    limits: Limits = field(default_factory=Limits)
     _units: dict[int, Units] = field(default_factory=dict, init=False)
 
     @classmethod

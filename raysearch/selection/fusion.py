@@ -1,6 +1,6 @@
 """Fusions, judged as their members are: a block is scored only by members and weights chosen without it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -62,7 +62,11 @@ def _members(folds: Folds, offered: Sequence[Candidate], block: int, robust_weig
         for c in offered
     ]
     weights = np.concatenate([share * folds.task.clip_weights(folds.metric, targets) for share in parts.values()])
-    shares = select_greedily(folds.task, np.stack(terms), weights)
+
+    def is_allowed(members: Iterable[int]) -> bool:
+        return not folds.limits.excess(*(offered[at].footprint for at in members))
+
+    shares = select_greedily(folds.task, np.stack(terms), weights, is_allowed if folds.limits else None)
     return {offered[at]: float(shares[at]) for at in np.argsort(-shares, kind="stable") if shares[at]}
 
 
@@ -71,14 +75,17 @@ def _mean(folds: Folds, members: Mapping[Candidate, float], block: int, perturbe
     return folds.task.mean(stacked, np.array(list(members.values())))
 
 
-def select_greedily(task: Task, terms: Outputs, weights: Floats) -> Floats:
+def select_greedily(
+    task: Task, terms: Outputs, weights: Floats, is_allowed: Callable[[Iterable[int]], bool] | None = None
+) -> Floats:
     """[members]: each round adds, with replacement, the member that most lowers the loss (Caruana and others, 2004)."""
     counts, total = np.zeros(len(terms)), np.zeros_like(terms[0])
     for size in range(1, ROUNDS + 1):
         losses = task.loss((total + terms) / size, weights)  # With each member added.
         if np.count_nonzero(counts) == MOST_MEMBERS:
             losses[counts == 0] = np.inf
-        best = int(np.argmin(losses))
+        ranked, members = np.argsort(losses, kind="stable").tolist(), np.flatnonzero(counts).tolist()
+        best = next((at for at in ranked if not is_allowed or is_allowed([*members, at])), ranked[0])
         counts[best] += 1
         total += terms[best]
     return counts / ROUNDS

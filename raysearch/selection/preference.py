@@ -9,17 +9,18 @@ from raysearch.corpus.corpus import Indices
 from raysearch.evaluation.metrics import sign
 from raysearch.selection.folds import Folds
 
-POINT = 0.01
+
+def point(folds: Folds) -> float:
+    """A hundredth of a score, or of the error of guessing."""
+    return 0.01 * (1 if sign(folds.metric) > 0 else abs(folds.guessing(len(folds))))
 
 
 def slack(folds: Folds, is_lucky: bool) -> float:
-    """How much clean score robustness may cost: a point, or a hundredth of the error of guessing.
+    """How much clean score robustness may cost: a point.
 
-    The best of many on the same clips `is_lucky` by about another point, which it would not keep on new clips.
+    The best of many on the same clips `is_lucky` by about another, which it would not keep on new clips.
     """
-    if folds.select_robust:
-        return math.inf
-    return POINT * (1 + is_lucky) * (1 if sign(folds.metric) > 0 else abs(folds.guessing(len(folds))))
+    return math.inf if folds.select_robust else point(folds) * (1 + is_lucky)
 
 
 def preferred(clean: ArrayLike, perturbed: ArrayLike, slack: float) -> Indices:

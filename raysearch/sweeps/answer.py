@@ -32,8 +32,8 @@ def save_answer(
     draft = store.folder / own
     for fold, of_fold in models.items():
         for name, model in of_fold.items():
-            folder, heard = draft / bundle_path(fold, name), sweep.heard[fold]
-            write_bundle(folder, results.sweep.task, model, heard, self_contained=fold == MAIN_FOLD)
+            folder, heard, is_main = draft / bundle_path(fold, name), sweep.inputs.heard[fold], fold == MAIN_FOLD
+            write_bundle(folder, results.sweep.task, model, heard, sweep.familiar if is_main else None, is_main)
     for path, text in texts.items():
         write_atomically(draft / path, text)
     for row in results.models:

@@ -95,7 +95,8 @@ class Evidence:
     def fits_of(self, name: str) -> list[HeldOut]:
         """What a candidate's model is made of: its final fit or, lacking that, a bag of its fits on the folds."""
         at_hand = self.outer.weights.get(name, set())
-        return ["final"] if "final" in at_hand else sorted(at_hand)
+        most = 1 if self.outer.contest.folds.limits else None  # A bag is several times as large and as slow.
+        return ["final"] if "final" in at_hand else sorted(at_hand)[:most]
 
     def model(self, row: Row) -> Composite:
         members = tuple(self._model(member, self.fits_of(member.name)) for member in row.members)
@@ -123,7 +124,7 @@ class Evidence:
             parts.append(by_fold[str(len(parts))])
         keys = [f"{_PERTURBED}{fold}" for fold in range(len(parts))]
         perturbed = np.concatenate([by_fold[key] for key in keys]) if by_fold.keys() >= set(keys) else None
-        self.outer.contest.enter(space, trial, np.concatenate(parts), perturbed)
+        self.outer.contest.enter(space, trial, np.concatenate(parts), perturbed, self.outer.records[trial].footprint)
 
     def _outputs_path(self, trial: str) -> Path:
         return self._store.trial_path("held_out", self.outer.name, trial)

@@ -12,10 +12,12 @@ import ray
 from raysearch.budget.spends import Fitting, JointFit, NewTrial, Refit
 from raysearch.execution.executor import Assignment
 from raysearch.execution.fit import FusionFit, Labels, RepeatFit, TrialFit
+from raysearch.execution.scales import Scales, stored_bytes
 from raysearch.execution.work import Report
 from raysearch.families.base import ModelState, Resources
 from raysearch.families.waveform_settings import WaveformSettings
 from raysearch.features.treated import bare
+from raysearch.limits import Cost
 from raysearch.models.composite import Recipe
 from raysearch.models.state_file import write_state
 from raysearch.records import MAIN_FOLD, TrialRecord
@@ -25,6 +27,8 @@ from raysearch.sweeps.evidence import Evidence
 from raysearch.sweeps.store import FORMAT_VERSION
 from raysearch.sweeps.sweep import Sweep
 from raysearch.sweeps.variant_tables import is_a_papers
+
+_BACK_END_S = 1e-3
 
 Checkpoints = Callable[[str], str] | None
 """Names a trial's checkpoint in a place that every worker can reach, if there is such a place."""
@@ -42,7 +46,7 @@ class Fits:
         known = np.union1d(self._partition.train, self._partition.dev)
         # The one place where labels leave the driver.
         labels = Labels(known, sweep.corpus.targets[known], self._outer.contest.folds, len(sweep.inputs.all_clips))
-        self._labels = ray.put(labels)
+        self._labels, self._growth = ray.put(labels), len(known) / len(self._partition.train)
         self._warm_starts = {family: ray.put(model.state) for family, model in sweep.inputs.warm_start.models.items()}
         self._shares: dict[Study, Resources] = {}
 
@@ -63,6 +67,7 @@ class Fits:
 
     def _trial(self, spend: NewTrial, proposal: Proposal) -> Assignment:
         outer, study, recipe = self._outer, spend.study, Recipe(proposal.config)
+        inputs, gauge = self._sweep.inputs, self._sweep.inputs.gauge
         seed = seed_of(self._sweep.inputs.request.seed, outer.name, study.space.name, proposal.number)
         depth = len(outer.contest.folds) if recipe.family.scores_every_fold else 1
         identity = json.dumps([FORMAT_VERSION, self._sweep.settings.record.uid, seed, depth, proposal.config])
@@ -70,6 +75,7 @@ class Fits:
         work = TrialFit(
             **self._common(spend, recipe, seed),
             rivals=outer.contest.rivals(study.space.name, depth),
+            scales=Scales(gauge.limits, gauge.footprint(recipe.front_ends), inputs.probes, self._growth),
             preview=self._partition.test if is_previewed else None,
             checkpoint_uri=self._checkpoints and self._checkpoints(hashlib.sha256(identity.encode()).hexdigest()[:24]),
         )
@@ -92,6 +98,10 @@ class Fits:
             score=None if report.signed_score is None else study.sign * report.signed_score,
             **{field: getattr(report, field) for field in shared},
         )
+        if report.cost and report.signed_score is not None:
+            front_ends = Recipe(record.config).front_ends
+            record.footprint = self._sweep.inputs.gauge.footprint(front_ends) | {record.name: report.cost}
+        self._outer.records[record.name] = record
         # The files reach the disk before the record that promises them.
         self._evidence.clear(record.name)
         self._evidence.add_weights(record.name, report.weights)
@@ -103,7 +113,6 @@ class Fits:
             path = self._sweep.store.trial_path("variants", study.fold, record.name)
             write_state(path, ModelState({"rows": rows}, previews))
         study.finish(proposal, record)
-        self._outer.records[record.name] = record
         self._sweep.notes += [f"{record.space}: {note}" for note in report.notes]
         self._on_trial(record)
 
@@ -142,10 +151,17 @@ class Fits:
 
         def keep(report: Report) -> None:
             self._note(f"The fusion {spend.name}", report)
-            if report.outputs is not None:
+            if report.outputs is None:
+                return
+            contest = self._outer.contest
+            footprint = {name: cost for each in spend.members for name, cost in contest.trials[each].footprint.items()}
+            footprint[spend.name] = Cost(
+                stored_bytes(report.weights["final"]), _BACK_END_S * contest.folds.limits.is_timed
+            )
+            if not contest.folds.limits.excess(footprint):
                 self._evidence.fusion_choices[spend.name] = report.chosen
                 self._evidence.add_weights(spend.name, report.weights)
-                self._outer.contest.enter_early_fusion(spend.name, spend.members, report.outputs, report.perturbed)
+                contest.enter_early_fusion(spend.name, spend.members, report.outputs, report.perturbed, footprint)
 
         return Assignment(work, keep)
 

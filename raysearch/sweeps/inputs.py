@@ -2,18 +2,24 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from raysearch.audio.decode import load
 from raysearch.corpus.corpus import Clip, Corpus, Indices
+from raysearch.corpus.heard import Heard
 from raysearch.corpus.splits import Partition, final_partition, given_partition, outer_partitions
 from raysearch.errors import RaysearchError, suggest
 from raysearch.evaluation.metrics import check_metric
 from raysearch.families.registry import BUILT_IN
+from raysearch.features.gauge import Gauge
 from raysearch.files import file_name
+from raysearch.limits import Cost
+from raysearch.models.familiar import FAMILIAR_BYTES, TEXTURE
 from raysearch.models.state_file import state_bytes
 from raysearch.records import MAIN_FOLD, RESERVED_ROWS
 from raysearch.robust.grid import DEFAULT_GRID, Grid
@@ -25,6 +31,8 @@ from raysearch.sweeps.request import SweepRequest
 from raysearch.sweeps.store import Store
 from raysearch.sweeps.stored_corpus import read_for_sweep
 from raysearch.tasks import Task, named_parts
+
+_PROBE_RANKS = (0.85, 0.9, 0.95)
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,33 @@ class Inputs:
         """The corpus's, then the unlabelled ones. Features are shared in this order."""
         return [*self.corpus.clips, *self.unlabelled]
 
+    @cached_property
+    def heard(self) -> dict[str, Heard]:
+        """What each outer fold's models learn from."""
+        by_fold = {}
+        for fold, partition in self.partitions.items():
+            learnt = [self.corpus.clips[at] for at in (*partition.train, *partition.dev)]
+            heard = Heard.of([*learnt, *self.unlabelled], [self.corpus.clips[at] for at in partition.test])
+            by_fold[fold] = heard.after(self.warm_start.heard) if self.warm_start.heard else heard
+        return by_fold
+
+    @cached_property
+    def probes(self) -> list[int]:
+        """The long training clips on which --max-latency is timed."""
+        by_length = sorted(self.partitions[MAIN_FOLD].train.tolist(), key=lambda at: self.corpus.clips[at].seconds)
+        return [by_length[int(rank * len(by_length))] for rank in _PROBE_RANKS if self.request.limits.is_timed]
+
+    @cached_property
+    def gauge(self) -> Gauge:
+        clips, limits = [self.corpus.clips[at] for at in self.probes], self.request.limits
+        gauge = Gauge(limits, [load(clip.uri, clip.start_s, clip.end_s) for clip in clips])
+        hashes = sum(array.nbytes for array in self.heard[MAIN_FOLD].arrays().values())
+        # The check for unfamiliar audio runs at every prediction, and about as much again goes around it.
+        common = Cost(hashes + FAMILIAR_BYTES, 2 * gauge.seconds(TEXTURE))
+        if excess := limits.excess({"bundle": common}):
+            raise RaysearchError(f"No model of this corpus can meet the limit: whatever its family, {excess}.")
+        return replace(gauge, common={"bundle": common})
+
     def identity(self) -> dict[str, Any]:
         """What the trials of a sweep rest on. Built-in spaces go by name, as the sweep keeps its own copy."""
         request, built_in = self.request, built_in_spaces().keys() & self.request.spaces
@@ -62,6 +97,8 @@ class Inputs:
             "--seed": request.seed,
             "--no-augment": None if request.augment else True,
             "--cv": request.cv,
+            "--max-latency": request.max_latency_s,
+            "--max-size": request.max_size_bytes,
             "--unlabelled": _digest("".join(clip.digest for clip in self.unlabelled).encode()),
             "--warm-start": {family: _digest(state_bytes(m.state)) for family, m in self.warm_start.models.items()},
         }

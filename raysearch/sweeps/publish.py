@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 
+from filelock import FileLock
+
+from raysearch.errors import RaysearchError
 from raysearch.records import Results, TrialRecord
+from raysearch.redaction import redact
 from raysearch.reporting.tables import REPORT_FILE
 from raysearch.search.journal import read_trials
 from raysearch.sweeps.store import Store
+from raysearch.tracking import connection
 from raysearch.tracking.tracker import Tracker
 
 MLFLOW_TIMEOUT_S = 120.0
@@ -27,3 +32,22 @@ def publish(store: Store) -> str | None:
         if store.has_results:
             tracker.results(store.results())
         return tracker.close(MLFLOW_TIMEOUT_S)
+
+
+def register_row(store: Store, model: str | None) -> str:
+    results = store.results_with_models()
+    if not results.is_finished:
+        raise RaysearchError(f"The sweep '{results.sweep.name}' has not finished, so its models may yet change.")
+    row = results.row(model)
+    store.settings().import_families()
+    try:
+        client = connection.connect(store.workdir)
+        from raysearch.tracking.mirror import Mirror
+
+        with FileLock(store.folder / connection.WRITER_LOCK, timeout=MLFLOW_TIMEOUT_S):
+            return Mirror(client, store.workdir, results.sweep, store.folder).register(results, row)
+    except RaysearchError:
+        raise
+    except Exception as error:  # Outages, full disks and locked databases each have their own.
+        where = connection.tracking_uri(store.workdir)
+        raise RaysearchError(redact(f"MLflow at {where} could not register {row.name}: {error}")) from None

@@ -1,19 +1,21 @@
 """Everything that a user can ask of a sweep."""
 
+import math
 import os
 import re
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
-from raysearch.corpus.options import CorpusOptions
+from raysearch.corpus.options import CorpusOptions, flag
 from raysearch.errors import RaysearchError, suggest
+from raysearch.limits import Limits
+from raysearch.quantities import bytes_of, seconds_of
 
 DEFAULT_BUDGET_S = 600.0
 DEFAULT_TRIALS = 20
 _NAME = re.compile(r"\w[\w.-]{0,99}")
-_SECONDS = {"h": 3600, "m": 60, "s": 1}
 _UNTELLING_STEMS = {"manifest", "labels", "metadata", "data", "table"}
 
 
@@ -37,6 +39,8 @@ class SweepRequest(BaseModel):
     adapt_to_speaker: bool = False
     select_robust: bool = False
     min_sensitivity: float | None = Field(None, gt=0, lt=1)
+    max_latency_s: float | None = Field(None, gt=0, alias="max_latency")
+    max_size_bytes: int | None = Field(None, alias="max_size")
     breakdown: list[str] = Field(default_factory=list)
     unlabelled: str | None = None
     test_corpora: list[str] = Field(default_factory=list)
@@ -60,15 +64,20 @@ class SweepRequest(BaseModel):
             reason = problem["msg"].removeprefix("Value error, ")
             raise RaysearchError(f"--{option.replace('_', '-')}: {reason}") from None
 
-    @field_validator("budget_s", mode="before")
+    @field_validator("budget_s", "max_latency_s", mode="before")
     @classmethod
-    def _read_duration(cls, budget: Any) -> Any:
-        if not isinstance(budget, str):
-            return budget
-        text = budget.lower().replace(" ", "").replace("min", "m")
-        if not re.fullmatch(r"(\d+(\.\d+)?[hms])+", text):
-            raise ValueError(f"'{budget}' is not a duration. Write it like 90s, 30m or 1h30m.")
-        return sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(r"([\d.]+)([hms])", text))
+    def _read_duration(cls, duration: Any, info: ValidationInfo) -> Any:
+        option = flag(str(info.field_name).removesuffix("_s"))
+        return seconds_of(duration, option) if isinstance(duration, str) else duration
+
+    @field_validator("max_size_bytes", mode="before")
+    @classmethod
+    def _read_size(cls, size: Any) -> int | None:
+        return None if size is None else bytes_of(size, "--max-size")
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.max_size_bytes or math.inf, self.max_latency_s or math.inf)
 
     @model_validator(mode="after")
     def _fill_defaults(self) -> Self:

@@ -160,15 +160,16 @@ def _outer_folds(sweep: Sweep) -> list[OuterFold]:
             folds = Folds.of(corpus.task, metric, corpus.targets, corpus.groups, held)
             units = [corpus.clips[at].unit for at in folds.clips] if corpus.score_by else []
             folds = replace(folds, score_by=corpus.score_by, unit_names=units, min_sensitivity=request.min_sensitivity)
-            contest = Contest(replace(folds, select_robust=request.select_robust))
+            contest = Contest(replace(folds, select_robust=request.select_robust, limits=request.limits))
             studies = {each: Study(storage, name, space, metric, request.seed) for each, space in sweep.spaces.items()}
             outer_folds.append(OuterFold(name, contest, studies, sum(corpus.clips[c].seconds for c in partition.train)))
     return outer_folds
 
 
 def _why(records: Sequence[TrialRecord]) -> str:
-    causes = Counter(f"{record.state}: {record.error}" for record in records if record.error)
-    if not causes:
+    states = Counter(record.state for record in records if record.error)
+    if not states:
         return "It needs a larger --budget."
-    cause, count = causes.most_common(1)[0]
-    return f"{count} of {len(records)} trials ended as {cause}"
+    state, count = states.most_common(1)[0]
+    cause = Counter(record.error for record in records if record.state == state).most_common(1)[0][0]
+    return f"{count} of {len(records)} trials ended as {state}: {cause}"

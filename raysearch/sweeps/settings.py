@@ -4,6 +4,7 @@ import math
 import platform
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 
 from raysearch.audio.uris import absolute
@@ -79,7 +80,7 @@ def _copy_for_selection(settings: SweepSettings) -> None:
 
 def upgrades(settings: SweepSettings, inputs: Inputs, hardware: Hardware) -> dict[str, Upgrade]:
     """By space."""
-    situation = _situation(inputs.corpus, hardware, inputs.request)
+    situation = _situation(inputs, hardware)
     return {
         space.name: upgrade
         for space in inputs.spaces
@@ -91,7 +92,7 @@ def upgrades(settings: SweepSettings, inputs: Inputs, hardware: Hardware) -> dic
 def _take_up(settings: SweepSettings, wanted: Sequence[Space], inputs: Inputs, hardware: Hardware) -> None:
     request, record = inputs.request, settings.record
     may_drop = bool(settings.spaces) or (not request.spaces and len(wanted) > 1)
-    spaces, record.notes = suit(wanted, inputs.corpus, hardware, request, may_drop)
+    spaces, record.notes = suit(wanted, _situation(inputs, hardware), may_drop)
     for space in (_started_from(space, inputs.warm_start.models.get(space.family_name)) for space in spaces):
         space = space if request.spaces else with_portfolio(space)
         earlier = settings.spaces.get(space.name)
@@ -107,22 +108,17 @@ def _take_up(settings: SweepSettings, wanted: Sequence[Space], inputs: Inputs, h
         )
 
 
-def _situation(corpus: Corpus, hardware: Hardware, request: SweepRequest) -> Situation:
-    return Situation(
-        hardware,
-        len(corpus),
-        sum(clip.seconds for clip in corpus.clips),
-        request.budget_s,
-        request.augment,
-        bool(request.spaces),
-    )
+def _situation(inputs: Inputs, hardware: Hardware) -> Situation:
+    return replace(situation_of(inputs.corpus, hardware, inputs.request), gauge=inputs.gauge)
 
 
-def suit(
-    spaces: Sequence[Space], corpus: Corpus, hardware: Hardware, request: SweepRequest, may_drop: bool
-) -> tuple[list[Space], list[str]]:
+def situation_of(corpus: Corpus, hardware: Hardware, request: SweepRequest) -> Situation:
+    audio_s = sum(clip.seconds for clip in corpus.clips)
+    return Situation(hardware, len(corpus), audio_s, request.budget_s, request.augment, bool(request.spaces))
+
+
+def suit(spaces: Sequence[Space], situation: Situation, may_drop: bool) -> tuple[list[Space], list[str]]:
     """The spaces as they suit this corpus and hardware, and a note on each that cannot run here."""
-    situation = _situation(corpus, hardware, request)
     suited, notes = [], []
     for space in spaces:
         try:

@@ -22,7 +22,7 @@ from raysearch.sweeps.outside_audio import read_test_corpora
 from raysearch.sweeps.progress import Progress, Watcher
 from raysearch.sweeps.publish import publish, save_with_report
 from raysearch.sweeps.request import SweepRequest
-from raysearch.sweeps.settings import suit
+from raysearch.sweeps.settings import situation_of, suit
 from raysearch.sweeps.store import Store
 from raysearch.sweeps.stored_corpus import read_for_sweep
 
@@ -35,7 +35,9 @@ def prepare_shards(request: SweepRequest, workdir: Path, watcher: Watcher | None
         spaces = read_spaces(request.spaces, request.skip_spaces)
         corpus = read_corpus(request.data, request.corpus, request.seed, cache)
         hardware = local_hardware()
-        spaces, notes = suit(spaces, corpus, hardware, request, may_drop=not request.spaces and len(spaces) > 1)
+        spaces, notes = suit(
+            spaces, situation_of(corpus, hardware, request), may_drop=not request.spaces and len(spaces) > 1
+        )
         notes += [skipped.note for skipped in corpus.skipped]
         front_ends = [front_end for space in spaces for front_end in with_copies(space.front_ends(), space.copies)]
         training = trained_on(partition(corpus, request).values())

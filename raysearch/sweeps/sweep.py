@@ -4,17 +4,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 import ray
 
 from raysearch.budget.clock import Clock
 from raysearch.corpus.corpus import Corpus
-from raysearch.corpus.heard import Heard
 from raysearch.evaluation.scores import Scores
 from raysearch.execution.calls import Pool
 from raysearch.families.base import Hardware
 from raysearch.features.front_end import FrontEnd
 from raysearch.models.decisions import Decisions
 from raysearch.models.evaluate import score_decisions
+from raysearch.models.familiar import Familiar
+from raysearch.records import MAIN_FOLD
 from raysearch.shards.shared import SharedFeatures
 from raysearch.spaces.space import Space
 from raysearch.spaces.space_files import parse_space
@@ -45,14 +47,9 @@ class Sweep:
         return {name: parse_space(name, document) for name, document in self.settings.spaces.items()}
 
     @cached_property
-    def heard(self) -> dict[str, Heard]:
-        """What each outer fold's models learn from."""
-        inputs, by_fold = self.inputs, {}
-        for fold, partition in inputs.partitions.items():
-            learnt = [self.corpus.clips[at] for at in (*partition.train, *partition.dev)]
-            heard = Heard.of([*learnt, *inputs.unlabelled], [self.corpus.clips[at] for at in partition.test])
-            by_fold[fold] = heard.after(inputs.warm_start.heard) if inputs.warm_start.heard else heard
-        return by_fold
+    def familiar(self) -> Familiar:
+        main = self.inputs.partitions[MAIN_FOLD]
+        return Familiar.of_corpus(self.corpus, np.union1d(main.train, main.dev))
 
     @cached_property
     def pool(self) -> Pool:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from raysearch.arrays import cast, like
+
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool]
 
@@ -31,7 +33,8 @@ class Line:
     offset: float | tuple[float, ...] = 0.0
 
     def __call__(self, outputs: Outputs) -> Outputs:
-        return (outputs.astype(np.float64) * self.slope + self.offset).astype(np.float32)
+        slope, offset = (like(outputs, each, "float64") for each in (self.slope, self.offset))
+        return cast(cast(outputs, "float64") * slope + offset)
 
 
 class Answer(NamedTuple):
@@ -188,6 +191,18 @@ class BaseTask(ABC):
     def columns(self) -> dict[str, type]:
         """Of a table of predictions."""
         return {"prediction": str} | {f"p({name})": float for name in self.output_names}
+
+    @property
+    def number_columns(self) -> list[str]:
+        return [name for name, kind in self.columns.items() if kind is float]
+
+    def numbers(self, outputs: Outputs) -> Floats:
+        """[clips, number_columns]: probabilities and values."""
+        return cast(outputs, "float64")
+
+    def outputs_for(self, numbers: Floats) -> Outputs:
+        """The inverse of `numbers`."""
+        return cast(numbers)
 
     def cells(self, answer: Answer) -> list[object]:
         return [answer.prediction, *(answer.probabilities or {}).values()]

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from raysearch.arrays import cast, library_of, like
 from raysearch.tasks.base import Answer, BaseTask, Floats, Line, Margins, Mask, Outputs, Targets
 from raysearch.tasks.weighted import ranks, totals
 
@@ -22,8 +23,8 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 def probabilities(outputs: Outputs) -> Floats:
     """[clips, classes]: the softmax of logits."""
-    logits = np.clip(np.asarray(outputs, dtype=np.float64), -_LARGEST, _LARGEST)
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    library, logits = library_of(outputs), cast(outputs, "float64").clip(-_LARGEST, _LARGEST)
+    odds = library.exp(logits - library.amax(logits, axis=-1, keepdims=True))
     return odds / odds.sum(axis=-1, keepdims=True)
 
 
@@ -102,7 +103,7 @@ class Classes(BaseTask):
 
     def mean(self, outputs: Outputs, weights: Floats) -> Outputs:
         """Of the probabilities."""
-        return np.log((weights[:, None, None] * probabilities(outputs)).sum(axis=0) + 1e-30).astype(np.float32)
+        return self.outputs_for((like(outputs, weights[:, None, None], "float64") * probabilities(outputs)).sum(axis=0))
 
     def loss_terms(self, targets: Targets, outputs: Outputs) -> Outputs:
         """The probability of the right class."""
@@ -132,6 +133,12 @@ class Classes(BaseTask):
             Answer(self.classes[choice], dict(zip(self.classes, shares, strict=True)))
             for choice, shares in zip(ruled.argmax(axis=1), probabilities(outputs).round(6).tolist(), strict=True)
         ]
+
+    def numbers(self, outputs: Outputs) -> Floats:
+        return probabilities(outputs)
+
+    def outputs_for(self, numbers: Floats) -> Outputs:
+        return cast(library_of(numbers).log(numbers + 1e-30))
 
     def doubt(self, targets: Targets, outputs: Outputs) -> Floats:
         """The likeliest other class's probability less the label's, from -1 to 1."""

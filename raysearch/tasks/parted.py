@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from raysearch.arrays import library_of
 from raysearch.tasks.base import BaseTask, Floats, Line, Mask, Outputs, Part, Targets, labelled
 
 MEAN_SCORE = "score"
@@ -91,7 +92,9 @@ class Parted(BaseTask):
         return [Line(tuple(a), tuple(b)) for a, b in zip(slopes.tolist(), offsets.tolist(), strict=True)]
 
     def mean(self, outputs: Outputs, weights: Floats) -> Outputs:
-        return np.hstack([part.task.mean(outputs[..., part.outputs], weights) for part in self.parts])
+        return library_of(outputs).concatenate(
+            [part.task.mean(outputs[..., part.outputs], weights) for part in self.parts], axis=1
+        )
 
     def aligned(self, outputs: Outputs, model: Outputs) -> Outputs:
         return np.hstack([part.task.aligned(outputs[:, part.outputs], model[:, part.outputs]) for part in self.parts])

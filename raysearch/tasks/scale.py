@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from raysearch.arrays import cast, like
 from raysearch.tasks.base import Answer, BaseTask, Floats, Line, Margins, Mask, Outputs, Targets
 from raysearch.tasks.weighted import ranks
 
@@ -77,7 +78,7 @@ class Scale(BaseTask):
         return [_rising_line(metric, targets[rows], outputs[rows, 0].astype(np.float64)) for rows in sets]
 
     def mean(self, outputs: Outputs, weights: Floats) -> Outputs:
-        return (weights[:, None, None] * outputs).sum(axis=0).astype(np.float32)
+        return cast((like(outputs, weights[:, None, None], "float64") * outputs).sum(axis=0))
 
     def aligned(self, outputs: Outputs, model: Outputs) -> Outputs:
         """A correlation would suffer from clips on different scales."""

@@ -7,7 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from raysearch.tasks.base import Answer, Outputs, Part, Targets
+from raysearch.arrays import library_of
+from raysearch.tasks.base import Answer, Floats, Outputs, Part, Targets
 from raysearch.tasks.classes import Classes
 from raysearch.tasks.parted import Parted
 from raysearch.tasks.scale import Scale
@@ -53,6 +54,20 @@ class Several(Parted):
         own = {f"prediction({part.name})": part.task.columns["prediction"] for part in self.parts}
         shares = {f"p({part.name}={name})": float for part in self.parts for name in part.task.classes}
         return {"prediction": str, **own, **shares}
+
+    def numbers(self, outputs: Outputs) -> Floats:
+        each = [part.task.numbers(outputs[:, part.outputs]) for part in self._scales_first]
+        return library_of(outputs).concatenate(each, axis=1)
+
+    def outputs_for(self, numbers: Floats) -> Outputs:
+        outputs, start = np.empty(numbers.shape, np.float32), 0
+        for part in self._scales_first:
+            outputs[:, part.outputs] = part.task.outputs_for(numbers[:, start : (start := start + part.task.outputs)])
+        return outputs
+
+    @property
+    def _scales_first(self) -> list[Part]:
+        return sorted(self.parts, key=lambda part: bool(part.task.classes))
 
     def cells(self, answer: Answer) -> list[object]:
         each = answer.prediction.values()

@@ -74,13 +74,19 @@ class Tags(Parted):
         return mixing, -fitted.mean(axis=0) @ mixing
 
     def answers(self, outputs: Outputs, ruled: Outputs) -> list[Answer]:
-        shares = probabilities(outputs.reshape(len(outputs), len(self.tags), 2))[..., 1].round(6).tolist()
+        shares = self.numbers(outputs).round(6).tolist()
         by_tag = (dict(zip(self.tags, of_clip, strict=True)) for of_clip in shares)
         return [Answer([tag for tag, share in each.items() if share > 0.5], each) for each in by_tag]
 
     @property
     def columns(self) -> dict[str, type]:
         return {"prediction": str} | {f"p({tag})": float for tag in self.tags}
+
+    def numbers(self, outputs: Outputs) -> Floats:
+        return probabilities(outputs.reshape(len(outputs), len(self.tags), 2))[..., 1]
+
+    def outputs_for(self, numbers: Floats) -> Outputs:
+        return self.parts[0].task.outputs_for(np.stack([1 - numbers, numbers], axis=2)).reshape(len(numbers), -1)
 
     def cells(self, answer: Answer) -> list[object]:
         return super().cells(answer._replace(prediction=self.separator.join(answer.prediction)))

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 SWEEP_TAG = "raysearch.sweep"
 UID_TAG = "raysearch.uid"
 OPENED_TAG = "raysearch.opened_at"
+WRITER_LOCK = ".mlflow.lock"
+"""In a sweep's folder."""
 LEADERBOARD_VIEW = "leaderboard"
 VIEW_TAG = f"mlflow.sharedViewState.{LEADERBOARD_VIEW}"
 

@@ -7,9 +7,10 @@ from pathlib import Path, PurePosixPath
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, Metric, Param, Run, RunTag, ViewType
 
-from raysearch.records import Results, SweepRecord, TrialRecord
+from raysearch.records import ModelResult, Results, SweepRecord, TrialRecord
+from raysearch.reporting.tables import winner_name
 from raysearch.tracking import connection, run_views
-from raysearch.tracking.registration import register_winner
+from raysearch.tracking.registration import ALIAS, alias_of, register
 from raysearch.tracking.run_views import RunView
 
 _KEY_TAG = "raysearch.key"
@@ -66,7 +67,16 @@ class Mirror:
             view = run_views.summary_view(results, self._folder)
             summary = self._put(view)
             if view.bundle:
-                register_winner(self._client, self._experiment.name, summary.id, view.bundle, results)
+                register(self._client, self._experiment.name, summary.id, view.bundle, winner_name(results), ALIAS)
+
+    def register(self, results: Results, row: ModelResult) -> str:
+        """Returns the URI. The winner is registered with the `results`."""
+        assert row.bundle
+        self.results(results)
+        view = run_views.model_view(results, row, self._folder)
+        run, alias = (run_views.SUMMARY_KEY, ALIAS) if row is results.winner else (view.key, alias_of(row.name))
+        bundle = self._folder / row.bundle
+        return register(self._client, self._experiment.name, self._runs[run].id, bundle, row.name, alias)
 
     def _search_runs(self) -> list[Run]:
         pages = [self._client.search_runs([self._experiment.experiment_id])]

@@ -22,7 +22,13 @@ DESCRIPTION_TAG = "mlflow.note.content"
 SUMMARY_KEY = "summary"
 _LONGEST_VALUE = 5000
 _SEE_ARTIFACTS = "\n\nEvery configuration is under Artifacts."
-_STATUS = {"complete": "FINISHED", "pruned": "FINISHED", "out_of_time": "KILLED", "lost": "KILLED"}
+_STATUS = {
+    "complete": "FINISHED",
+    "pruned": "FINISHED",
+    "out_of_time": "KILLED",
+    "lost": "KILLED",
+    "over_limit": "KILLED",
+}
 
 
 @dataclass

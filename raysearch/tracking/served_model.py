@@ -1,4 +1,4 @@
-"""The script that MLflow runs to load a registered winner. Nothing imports it."""
+"""The script that MLflow runs to load a registered model. Nothing imports it."""
 
 import base64
 import re
@@ -10,6 +10,8 @@ from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
 import raysearch
+from raysearch.audio.decode import decode
+from raysearch.audio.waveform import SAMPLE_RATE
 from raysearch.errors import RaysearchError
 
 
@@ -20,15 +22,27 @@ class AudioModel(PythonModel):
         self._predictor = raysearch.load(context.artifacts["bundle"])
 
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        named = model_input.get("speaker", [None] * len(model_input))
-        speakers = [speaker if isinstance(speaker, str) and speaker else None for speaker in named]
-        try:
-            files = [_audio_file(cell) for cell in model_input["audio"]]
-            predictions = self._predictor.predict(files, speakers=speakers)
-        except RaysearchError as error:
-            raise MlflowException.invalid_parameter_value(str(error)) from None
+        """A clip that cannot be read gets an `error` in its own row. If none can, the request fails."""
+        named = list(model_input.get("speaker", [None] * len(model_input)))
+        clips, errors = {}, {}
+        for row, cell in enumerate(model_input["audio"]):
+            try:
+                clips[row] = decode(_audio_file(cell)), SAMPLE_RATE
+            except RaysearchError as error:
+                errors[row] = str(error)
+        if errors and not clips:
+            raise MlflowException.invalid_parameter_value(errors[0])
+        speakers = [named[row] if isinstance(named[row], str) and named[row] else None for row in clips]
+        made = dict(zip(clips, self._predictor.predict(list(clips.values()), speakers=speakers), strict=True))
         task = self._predictor.task
-        return pd.DataFrame([task.cells(each.answer) for each in predictions], columns=list(task.columns))
+        rows = [
+            [*task.cells(made[row].answer), made[row].unfamiliar, None]
+            if row in made
+            else [*[None] * len(task.columns), None, errors[row]]
+            for row in range(len(model_input))
+        ]
+        # As objects, since a missing number would otherwise be a NaN, which JSON lacks.
+        return pd.DataFrame(rows, columns=[*task.columns, "unfamiliar", "error"], dtype=object if errors else None)
 
 
 def _audio_file(cell: Any) -> bytes:

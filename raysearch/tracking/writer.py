@@ -106,7 +106,7 @@ def main() -> None:
     threading.Thread(target=writer.listen, daemon=True).start()
     folder.mkdir(parents=True, exist_ok=True)
     # The writer of a killed driver may still be finishing.
-    with FileLock(folder / ".mlflow.lock"):
+    with FileLock(folder / connection.WRITER_LOCK):
         complete = writer.run()
     # The sweep is waiting, and unloading MLflow takes a while.
     os._exit(0 if complete else 1)

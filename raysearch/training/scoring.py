@@ -1,6 +1,7 @@
 """Runs a network over every window of some clips, for dev scores and predictions alike."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +21,24 @@ def windows(lengths: Indices, window: int) -> tuple[Indices, Indices]:
     counts = -(-lengths // window)
     clips = np.repeat(np.arange(len(lengths)), counts)
     ranks = np.arange(len(clips)) - np.repeat(np.cumsum(counts) - counts, counts)
-    return clips, ranks * np.maximum(lengths - window, 0)[clips] // np.maximum(counts - 1, 1)[clips]
+    return clips, _first_frames(ranks, lengths[clips], counts[clips], window)
+
+
+def _first_frames(ranks: Any, lengths: Any, counts: Any, window: int) -> Any:
+    return ranks * (lengths - window).clip(min=0) // (counts - 1).clip(min=1)
+
+
+def run_network(network: SupervisedNetwork, frames: Frames, embed: bool = False) -> Any:
+    """What a `Scorer` gives. For an export, `frames` holds a tensor of one clip, and so does the result."""
+    values: Any = frames.values
+    if not isinstance(values, Tensor):
+        return Scorer(network, frames, embed)()
+    length, window = values.shape[0], network.window
+    count, width = (length + window - 1) // window, min(length, window) if network.encoder.is_costly else window
+    lengths = torch.full((count,), length)
+    firsts = _first_frames(torch.arange(count), lengths, torch.full((count,), count), window)
+    rows = (firsts[:, None] + torch.arange(width)).minimum(lengths[:, None] - 1)
+    return _of_windows(network.eval(), values[rows], lengths.clamp(max=window), embed).mean(0, keepdim=True)
 
 
 def padded_lengths(network: SupervisedNetwork, lengths: Indices) -> Indices:
@@ -62,12 +80,15 @@ def _accumulate(
     network: SupervisedNetwork, source: DeviceClips, table: Tensor, embed: bool, sums: Tensor, rows: Tensor, width: int
 ) -> None:
     clips, firsts = table[rows].unbind(1)
-    lengths = source.lengths[clips].clamp(max=width)
-    scaled = network.scale(source.at(clips, firsts[:, None] + torch.arange(width, device=rows.device)), lengths)
+    frames = source.at(clips, firsts[:, None] + torch.arange(width, device=rows.device))
+    sums.index_add_(0, clips, _of_windows(network, frames, source.lengths[clips].clamp(max=width), embed))
+
+
+def _of_windows(network: SupervisedNetwork, frames: Tensor, lengths: Tensor, embed: bool) -> Tensor:
+    scaled = network.scale(frames, lengths)
     if embed:
-        sums.index_add_(0, clips, network.encoder(scaled, lengths))
-    else:
-        sums.index_add_(0, clips, network(scaled, lengths) * network.target_std + network.target_mean)
+        return network.encoder(scaled, lengths)
+    return network(scaled, lengths) * network.target_std + network.target_mean
 
 
 @torch.no_grad()

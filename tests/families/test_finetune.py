@@ -1,14 +1,11 @@
 """Fine-tuning a Whisper of toy size and random weights."""
 
-import json
 import shutil
 from collections import deque
 from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
-from safetensors.torch import save_file
 
 import raysearch
 from raysearch.corpus.heard import Heard
@@ -19,7 +16,6 @@ from raysearch.features import encoders, weights
 from raysearch.features.front_end import extract
 from raysearch.models.bundle import write_bundle
 from raysearch.models.composite import Recipe, Single
-from raysearch.networks.whisper import Whisper, WhisperShape
 from raysearch.spaces.space_files import parse_space, read_space
 from raysearch.sweeps.inputs import read_spaces
 from raysearch.tasks import Classes, Scale, Several, Target
@@ -38,15 +34,6 @@ def chirp(label, seed):
 
 
 CLIPS = [chirp(label, seed) for seed, label in enumerate(TARGETS)]
-
-
-@pytest.fixture(scope="module")
-def encoder(tmp_path_factory):
-    torch.manual_seed(0)
-    folder, shape = tmp_path_factory.mktemp("whisper"), WhisperShape(80, 16, 2, 2, 32, 100)
-    save_file(Whisper(shape).state_dict(), folder / "model.safetensors")
-    (folder / "config.json").write_text(json.dumps({"model_type": "whisper", **shape._asdict()}))
-    return weights.pin(str(folder))
 
 
 def steps(family, encoder, task=CLASSES, chosen=None, **sections):

@@ -79,27 +79,30 @@ def embed(front_end, *clips):
     return extract([front_end], clips)[front_end]
 
 
+def exactly_pooled(folder, clip, neurons=0.0):
+    return encoders.frozen_encoder(folder, "cpu", in_bfloat16=False).pool(torch.from_numpy(clip), neurons)
+
+
 def pooled(states):
     return np.stack([torch.cat([state[0].mean(0), state[0].std(0, correction=0)]) for state in states])
 
 
 @torch.no_grad()
-def test_embeddings_are_those_of_the_librarys_own_forward_pass(saved, monkeypatch):
-    monkeypatch.setattr(encoders, "has_fast_bf16", lambda device: False)
+def test_embeddings_are_those_of_the_librarys_own_forward_pass(saved):
     clip, options = noise(16_000), {"sampling_rate": 16_000, "return_tensors": "pt"}
 
     log_mel = transformers.WhisperFeatureExtractor(chunk_length=1)(clip, **options).input_features
     states = whisper().model.encoder(log_mel, output_hidden_states=True).hidden_states
-    np.testing.assert_allclose(encoders.frozen_encoder(saved / "whisper", "cpu").pool(clip), pooled(states), atol=1e-3)
+    np.testing.assert_allclose(exactly_pooled(saved / "whisper", clip), pooled(states), atol=1e-3)
 
     samples = transformers.Wav2Vec2FeatureExtractor()(clip, **options).input_values
     states = wav2vec2()(samples, output_hidden_states=True).hidden_states
-    np.testing.assert_allclose(encoders.frozen_encoder(saved / "Wav2Vec2", "cpu").pool(clip), pooled(states), atol=1e-3)
+    np.testing.assert_allclose(exactly_pooled(saved / "Wav2Vec2", clip), pooled(states), atol=1e-3)
 
     bank = transformers.ASTFeatureExtractor(max_length=100)(clip, **options).input_values
     states = spectrogram_transformer()(bank, output_hidden_states=True).hidden_states
     patches = [state[:, 2:] for state in states]
-    np.testing.assert_allclose(encoders.frozen_encoder(saved / "ast", "cpu").pool(clip), pooled(patches), atol=1e-3)
+    np.testing.assert_allclose(exactly_pooled(saved / "ast", clip), pooled(patches), atol=1e-3)
 
 
 @pytest.mark.parametrize("kind", ["whisper", "Wav2Vec2", "Hubert", "WavLM", "Data2VecAudio", "ast"])
@@ -114,9 +117,10 @@ def test_a_clip_of_any_length_is_embedded_as_if_alone(saved, kind):
 
 def test_a_long_clip_is_pooled_over_all_its_windows(saved):
     halves = [noise(16_000), 0.01 * noise(16_000, 1)]
-    encoder = encoders.frozen_encoder(saved / "whisper", "cpu")
-    frames = torch.cat([encoder.layers(torch.from_numpy(half)) for half in halves], dim=1)
-    np.testing.assert_allclose(encoder.pool(np.concatenate(halves)), pooled(frames[:, None]), atol=1e-4)
+    bands = transformers.WhisperFeatureExtractor(chunk_length=1)(halves, sampling_rate=16_000, return_tensors="pt")
+    states = whisper().model.encoder(bands.input_features, output_hidden_states=True).hidden_states
+    expected = pooled([state.detach().flatten(0, 1)[None] for state in states])
+    np.testing.assert_allclose(exactly_pooled(saved / "whisper", np.concatenate(halves)), expected, atol=1e-3)
 
 
 def test_a_folders_key_follows_its_content_and_not_its_place(saved, tmp_path):
@@ -269,15 +273,14 @@ def test_the_family_searches_encoders_layers_and_pooling(saved):
 
 
 @torch.no_grad()
-def test_neurons_are_pooled_as_the_librarys_own_network_fires_them(saved, monkeypatch):
-    monkeypatch.setattr(encoders, "has_fast_bf16", lambda device: False)
+def test_neurons_are_pooled_as_the_librarys_own_network_fires_them(saved):
     clip, network, fired = noise(16_000), whisper().model.encoder, [torch.zeros(1, 50, 32)]
     for layer in network.layers:
         layer.fc2.register_forward_pre_hook(lambda _, inputs: fired.append(inputs[0]))
     log_mel = transformers.WhisperFeatureExtractor(chunk_length=1)(clip, sampling_rate=16_000, return_tensors="pt")
     states = network(log_mel.input_features, output_hidden_states=True).hidden_states
     expected = pooled([torch.cat([state, activity[..., :8]], 2) for state, activity in zip(states, fired, strict=True)])
-    np.testing.assert_allclose(encoders.frozen_encoder(saved / "whisper", "cpu").pool(clip, 0.25), expected, atol=1e-3)
+    np.testing.assert_allclose(exactly_pooled(saved / "whisper", clip, 0.25), expected, atol=1e-3)
     with pytest.raises(RaysearchError, match="Only a Whisper has"):
         pretrained.FAMILY.suit({"features": {"encoder": str(saved / "Hubert"), "neurons": 0.5}}, TWO_CORES)
 

@@ -60,7 +60,7 @@ def test_the_command_predicts_what_it_can_read_and_names_the_rest(bundle, tmp_pa
     (tmp_path / "bad.wav").write_text("not audio")
     done = command("predict", bundle, tmp_path / "bad.wav", tmp_path / "good.wav")
     header, row = done.stdout.splitlines()
-    assert header == "path,prediction,p(=quiet),p(loud)"
+    assert header == "path,prediction,p(=quiet),p(loud),unfamiliar"
     assert ",'=quiet," in row
     assert done.returncode == 1
     assert "bad.wav" in done.stderr

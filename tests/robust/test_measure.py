@@ -40,10 +40,8 @@ def stage(monkeypatch):
 
     monkeypatch.setattr(time, "time", lambda: now[0])
     monkeypatch.setattr(measure, "stress", stress)
-    monkeypatch.setattr(measure.Robustness, "_profile", lambda self: None)
-    monkeypatch.setattr(
-        measure.Robustness, "_profiled_seconds", lambda self, models: sum(model.seconds for model in models)
-    )
+    monkeypatch.setattr(measure.Robustness, "_profile", lambda self: setattr(self, "_seconds", {}))
+    monkeypatch.setattr(measure, "_profiled_seconds", lambda seconds, models: sum(model.seconds for model in models))
     corpus = SimpleNamespace(targets=targets, task=Classes(("a", "b")), clips=[Clip("", "", "")] * CLIPS, score_by=None)
     results = SimpleNamespace(models=rows, winner=rows[0], sweep=SimpleNamespace(name="s", metric="uar", notes=[]))
     models = {name: SimpleNamespace(seconds=each, calibration=Calibration()) for name, each in CLIP_SECONDS.items()}

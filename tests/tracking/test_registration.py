@@ -17,11 +17,12 @@ from raysearch.corpus.heard import Heard
 from raysearch.evaluation.metrics import scorer
 from raysearch.families.base import Context, Labelled
 from raysearch.features.front_end import extract
-from raysearch.models.bundle import write_bundle
+from raysearch.models.bundle import read_bundle, write_bundle
 from raysearch.models.composite import Recipe, Single
 from raysearch.tasks import Classes
 from raysearch.tracking import connection
 from raysearch.tracking.mirror import Mirror
+from raysearch.tracking.registration import requirements
 
 TASK = Classes(("low", "middle", "high", "top"))
 
@@ -83,3 +84,20 @@ def test_the_served_winner_predicts_from_audio_and_opens_no_path(workdir, post):
     on_server.write_bytes(file.getvalue())
     for text in (str(on_server), on_server.as_uri(), base64.b64encode(bytes(on_server)).decode()):
         assert post({"dataframe_records": [{"audio": text}]}).status_code == 400
+
+    bad, good = post({"dataframe_records": [{"audio": "bm90IGF1ZGlv"}, {"audio": audio}]}).json()["predictions"]
+    assert (bad["prediction"], bad["p(high)"], good["prediction"], good["error"]) == (None, None, "high", None)
+    assert "not audio" in bad["error"]
+
+
+def test_a_model_predicts_with_only_what_it_requires(tmp_path):
+    write_tone_model(tmp_path / "bundle")
+    named = {line.partition("==")[0] for line in requirements(read_bundle(tmp_path / "bundle"))}
+    assert "torch" in named
+    assert not named & {"timm", "torchvision", "transformers", "ray", "optuna"}
+    absent = "timm torchvision transformers huggingface_hub ray optuna openpyxl onnx onnxruntime rich typer librosa"
+    script = f"""
+import sys; sys.modules.update(dict.fromkeys({absent.split()}))
+import numpy, raysearch; print(raysearch.load(sys.argv[1]).predict(numpy.ones(8000), 16000)[0].prediction)"""
+    done = subprocess.run([sys.executable, "-c", script, tmp_path / "bundle"], capture_output=True, text=True)
+    assert done.stdout.strip() in TASK.classes, done.stderr

@@ -40,7 +40,9 @@ def list_table(
             "Name it with --label-column, or take labels from the file names with --label-pattern."
         )
     listing.source = "A table. " + ", ".join(f"{role}: '{header[at]}'" for role, at in roles.items()) + "."
-    others = {name: at for at, name in enumerate(header) if name not in ("", UNPACKED) and at not in roles.values()}
+    # A table to predict keeps its labels, speakers and splits as well.
+    taken = [at for role, at in roles.items() if needs_labels or role in ("path", *times.TIMES)]
+    others = {name: at for at, name in enumerate(header) if name not in ("", UNPACKED) and at not in taken}
     units_s = {role: times.unit_s(plain(header[roles[role]])) for role in times.TIMES if role in roles}
     time_cells: list[tuple[str, str]] = []
 
