@@ -4,8 +4,11 @@
 # Once per account, make the roles and the security group that it names:
 #   aws cloudformation deploy --region us-west-2 --stack-name raysearch --template-file deploy/aws-access.yaml \
 #     --capabilities CAPABILITY_NAMED_IAM --parameter-overrides SshFrom=YOUR_ADDRESS/32 Bucket=YOUR_BUCKET
+# Put the group's ID in SecurityGroupIds, below. This prints it:
+#   aws cloudformation describe-stacks --region us-west-2 --stack-name raysearch --query 'Stacks[0].Outputs'
 # Then:
 #   ray up cluster.yaml
+#   raysearch doctor --cluster cluster.yaml
 #   raysearch sweep DATA --cluster cluster.yaml
 #   ray down cluster.yaml
 cluster_name: raysearch
@@ -20,9 +23,6 @@ provider:
   region: us-west-2
   # Terminate on `ray down`: stopped instances go on costing for their disks.
   cache_stopped_nodes: false
-  # Ray leaves a group that already has rules as it is. One that Ray makes lets SSH in from anywhere.
-  security_group:
-    GroupName: raysearch
 
 auth:
   ssh_user: ubuntu
@@ -37,6 +37,8 @@ available_node_types:
       # Ray's default image is Ubuntu 18.04, too old for PyTorch's wheels. EC2 looks this name up at each launch.
       ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       IamInstanceProfile: {Name: raysearch-head}
+      # Put in the ID of the group. Without one, Ray would make a group that lets SSH in from anywhere.
+      SecurityGroupIds: &group [sg-REPLACE-ME]
       MetadataOptions: &metadata {HttpTokens: required}
       # Corpora, shards and results live here.
       BlockDeviceMappings:
@@ -50,13 +52,14 @@ available_node_types:
       InstanceType: g5.2xlarge
       ImageId: *image
       IamInstanceProfile: {Name: raysearch-worker}
+      SecurityGroupIds: *group
       MetadataOptions: *metadata
       # Remove this line for on-demand instances.
       InstanceMarketOptions: {MarketType: spot}
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
           Ebs: {VolumeSize: 150, VolumeType: gp3, Encrypted: true}
-  # For the families that use no GPU, which would otherwise start GPU workers for their CPUs.
+  # For the families that use no GPU. A sweep never starts a GPU worker for its CPUs.
   cpu:
     min_workers: 0
     max_workers: 2

@@ -11,4 +11,6 @@ COPY search_spaces search_spaces
 RUN pip install --no-cache-dir --constraint requirements.lock ".[pretrained]"
 
 WORKDIR /
+# Where GKE mounts the GPU's driver.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 ENV MLFLOW_DISABLE_TELEMETRY=true RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled

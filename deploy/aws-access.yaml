@@ -92,3 +92,8 @@ Resources:
   WorkerProfile:
     Type: AWS::IAM::InstanceProfile
     Properties: {InstanceProfileName: raysearch-worker, Roles: [{Ref: WorkerRole}]}
+
+Outputs:
+  SecurityGroupId:
+    Description: For SecurityGroupIds in cluster.yaml.
+    Value: {"Fn::GetAtt": [Group, GroupId]}

@@ -32,8 +32,8 @@ spec:
             image: &image REGISTRY/raysearch
             env:
               - {name: RAYSEARCH_WORKDIR, value: /runs}
-              # The cluster at its largest, which Ray cannot tell a sweep. Keep these in step with maxReplicas.
-              - {name: RAYSEARCH_MAX_CPUS, value: "36"}
+              # What Ray cannot tell a sweep: the most CPUs on nodes without a GPU, and the most GPUs.
+              - {name: RAYSEARCH_MAX_CPUS, value: "4"}
               - {name: RAYSEARCH_MAX_GPUS, value: "4"}
             resources:
               limits: {cpu: "6", memory: 24Gi}

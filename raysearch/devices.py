@@ -1,6 +1,8 @@
 """What a device is good at."""
 
+import gc
 import time
+import warnings
 from functools import cache
 
 import torch
@@ -15,6 +17,25 @@ def has_fast_bf16(device: str) -> bool:
     if torch.device(device).type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+@cache
+def gpu_problem() -> str | None:
+    """Why this process cannot use its GPU. On a card that is too old torch finds it, and every kernel fails."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ones = torch.ones(1, 8, 8, device="cuda")
+            torch.nn.functional.conv1d(ones @ ones, ones).sum().item()
+    except (RuntimeError, AssertionError) as error:  # A build without CUDA asserts.
+        return str(error).strip().partition("\n")[0][:300]
+    return None
+
+
+def free_gpu_memory() -> None:
+    """Others share the card."""
+    if torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def encoder_gflops(cpus: int, gpus: int, is_timed: bool) -> float:

@@ -132,6 +132,15 @@ class Table(BaseModel):
     rows: list[dict[str, Any]]
 
 
+class Usage(BaseModel):
+    """The seconds for which CPUs and GPUs were up for a run, and those for which they held its work."""
+
+    cpu_s: float = 0.0
+    gpu_s: float = 0.0
+    busy_cpu_s: float = 0.0
+    busy_gpu_s: float = 0.0
+
+
 class Results(BaseModel):
     sweep: SweepRecord
     models: list[ModelResult]
@@ -143,6 +152,8 @@ class Results(BaseModel):
     advice: list[str] = Field(default_factory=list)
     """Sentences on what the search gained, and what to do next."""
     tables: list[Table] = Field(default_factory=list)
+    usage: Usage | None = None
+    """Of the latest run."""
 
     @property
     def winner(self) -> ModelResult:

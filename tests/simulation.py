@@ -12,6 +12,7 @@ from raysearch.budget.clock import Clock
 from raysearch.budget.costs import Costs
 from raysearch.budget.planner import Planner
 from raysearch.budget.spends import Extraction, NewTrial, OuterFold
+from raysearch.families.base import Hardware
 from raysearch.records import TrialRecord
 from raysearch.search.study import Study
 from raysearch.selection.contest import Contest
@@ -88,7 +89,7 @@ class Simulation:
         self.outer = OuterFold("main", Contest(make_folds()), studies, train_audio_s=1000)
         self.extracted = dict.fromkeys(self.kinds, -1)
         self.clock = Clock(self.budget_s, started_at=0, now=lambda: self.now)
-        costs = _Guessed([self.outer], False, self.kinds)
+        costs = _Guessed([self.outer], Hardware(2), self.kinds)
         self.admission = Admission([self.outer], costs, 2, self.budget_s, self._lacking_s, self.are_named)
         self.planner = Planner(self.admission, self.clock, self.trials, self.portfolio)
         self._outputs, self._folds_run = {}, {}

@@ -110,4 +110,9 @@ class EveryFold(Toy):
     cost_power = 2.0
 
 
-FAMILY, EVERY_FOLD = Toy(), EveryFold()
+class OnCpus(Toy):
+    def resources(self, config, hardware):
+        return Resources()
+
+
+FAMILY, EVERY_FOLD, ON_CPUS = Toy(), EveryFold(), OnCpus()

@@ -30,6 +30,7 @@ class Admission:
     outer_folds: Sequence[OuterFold]
     costs: Costs
     slots: int
+    """It follows the workers as they come and go."""
     budget_s: float | None
     lacking_s: Callable[[Mapping[str, int]], float]
     """For the features that these spaces still lack, on those rungs: 0 if they lack none."""
@@ -117,6 +118,9 @@ class Admission:
         search_s = max(extraction_s / _FOR_EXTRACTION, extraction_s + self._round_s(space) / _FOR_ONE_TRIAL)
         return max(more_for_search(search_s), self._first_trials_s()[space] / _FOR_FIRST_TRIALS - (self.budget_s or 0))
 
+    def slots_for(self, space: str) -> float:
+        return self.slots / self.costs.crowding(self.outer_folds[0].studies[space], self.slots)
+
     def _rung_now(self, space: str) -> int:
         return self.outer_folds[0].studies[space].rung
 
@@ -124,13 +128,15 @@ class Admission:
         """On the clock, for one trial in every outer fold."""
         rung = self._rung_now(space) if rung is None else rung
         each = [self.costs.trial_at_s(outer, outer.studies[space], rung) for outer in self.outer_folds]
-        return max([*each, sum(each) / self.slots])
+        return max([*each, sum(each) / self.slots_for(space)])
 
     def _first_trials_s(self) -> dict[str, float]:
         """For each space, cheapest first: its first trials and those of all cheaper spaces, shared among the slots."""
         main, total_s, totals = self.outer_folds[0], 0.0, {}
         for space in sorted(main.studies, key=lambda space: self.costs.guess_s(main, main.studies[space])):
-            total_s += sum(self.costs.trial_s(outer, outer.studies[space]) for outer in self.outer_folds) / self.slots
+            total_s += sum(
+                self.costs.trial_s(outer, outer.studies[space]) for outer in self.outer_folds
+            ) / self.slots_for(space)
             totals[space] = total_s
         return totals
 

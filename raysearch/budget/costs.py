@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from raysearch.budget.spends import OuterFold
+from raysearch.families.base import Hardware
 from raysearch.records import HeldOut
 from raysearch.search.study import Study
 
@@ -18,7 +19,12 @@ _SLOWEST_PACE, _QUICKEST_PACE = 4.0, 0.5
 @dataclass(frozen=True)
 class Costs:
     outer_folds: Sequence[OuterFold]
-    has_gpus: bool
+    hardware: Hardware
+
+    def crowding(self, study: Study, slots: int) -> float:
+        """How many of the slots one of its fits stands for, where the GPUs let fewer of them run at once."""
+        share = study.space.share(self.hardware).gpus
+        return max(slots * share / self.hardware.gpus, 1) if share else 1
 
     def trial_s(self, outer: OuterFold, study: Study) -> float:
         """By the space's own trials, in any outer fold; or by its family's guess, at the pace that others showed."""
@@ -35,7 +41,7 @@ class Costs:
         """It depends on no timing, so an order by it is the same in every run."""
         space, family = study.space, study.space.family
         seconds = space.relative_cost * outer.train_audio_s / 1000 * (1 + space.copies) ** family.cost_power
-        return seconds / _GPU_SPEED_UP if self.has_gpus and family.prune_after else seconds
+        return seconds / _GPU_SPEED_UP if self.hardware.gpus and family.prune_after else seconds
 
     def refit_s(self, outer: OuterFold, name: str, held_out: HeldOut) -> float:
         trial, family = outer.records[name], outer.recipe(name).family

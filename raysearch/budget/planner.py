@@ -43,7 +43,7 @@ class Planner:
         """Whether the trials are over, and only the last folds, fusions and final fits remain."""
         self.running: dict[Fitting, float] = {}
         """With the time at which each should end."""
-        self._clock, self._trials, self._costs, self._slots = clock, trials, admission.costs, admission.slots
+        self._clock, self._trials, self._costs = clock, trials, admission.costs
         self._portfolio, self._is_budgeted = portfolio, math.isfinite(clock.end)
         self._attempted: set[Fitting] = set()
         self._extractions_due: dict[tuple[str, int], float] = {}
@@ -99,6 +99,10 @@ class Planner:
             outer.rows = leaders if self._clock.search_only else outer.contest.ranking()
             self._ranked[outer] = self._fits[outer], leaders[0].best
         return outer.rows
+
+    @property
+    def _slots(self) -> int:
+        return self.admission.slots
 
     @property
     def _search_deadline(self) -> float:
@@ -309,17 +313,21 @@ class Planner:
         if not self._is_budgeted or not outer.contest.trials:
             return 0.0
         leader = outer.contest.space_rows()[0].best
-        folds_s = (len(outer.contest.folds) - leader.depth) * self._costs.refit_s(outer, leader.name, 1)
+        folds_s = (len(outer.contest.folds) - leader.depth) * self._slot_s(outer, leader.name, 1)
         if self._clock.search_only:
             return folds_s
         fusions = list(self._joint_fits(outer, math.inf))[:_RESERVED_FUSIONS]
         return folds_s + sum(fusion.seconds for fusion in fusions) + self._finals_s(outer)
 
+    def _slot_s(self, outer: OuterFold, trial: str, held_out: HeldOut) -> float:
+        crowding = self._costs.crowding(outer.studies[outer.records[trial].space], self._slots)
+        return crowding * self._costs.refit_s(outer, trial, held_out)
+
     def _finals_s(self, outer: OuterFold) -> float:
         if self._clock.search_only:
             return 0.0
         rows, folds = outer.contest.space_rows(), len(outer.contest.folds)
-        each = [self._costs.refit_s(outer, r.best.name, "final") for r in rows if r is rows[0] or r.best.depth == folds]
+        each = [self._slot_s(outer, r.best.name, "final") for r in rows if r is rows[0] or r.best.depth == folds]
         # A late fusion's other members are mostly the leading space's.
         others = min(len(outer.contest.races[rows[0].name].candidates) - 1, MOST_MEMBERS // 2)
         return sum(each) + others * each[0]

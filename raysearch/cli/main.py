@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
-from raysearch.cli import corpus_commands, model_commands, result_commands, sweep_commands
+from raysearch.cli import corpus_commands, doctor_command, model_commands, result_commands, sweep_commands
 from raysearch.cli.command import Command
 from raysearch.cluster.environment import prepare_environment
 from raysearch.errors import RaysearchError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for commands in (sweep_commands, corpus_commands, result_commands, model_commands):
+for commands in (sweep_commands, corpus_commands, result_commands, model_commands, doctor_command):
     for command in commands.app.registered_commands:
         command.cls = Command
     app.add_typer(commands.app)
@@ -35,11 +35,11 @@ def _main(
 
 
 def run() -> None:
-    prepare_environment()
     if isinstance(sys.stdout, io.TextIOWrapper):  # Labels and file names come out whole in any locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        prepare_environment()
         app(prog_name="raysearch")
     except RaysearchError as error:
         sys.exit(f"Error: {error}")

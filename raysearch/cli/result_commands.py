@@ -94,16 +94,17 @@ def report(
 @app.command()
 def ui(
     name: Annotated[str | None, typer.Argument(help="The sweep to open. Default: the latest.")] = None,
-    port: Annotated[int, typer.Option(min=0, max=65535)] = 5000,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 5000, or a free one.")] = None,
     workdir: o.Workdir = None,
     cluster: o.Cluster = None,
 ) -> None:
     """Serve MLflow on this machine's loopback address, opened on the runs."""
-    from raysearch.tracking.ui import landing_url, serve_ui
+    from raysearch.tracking.ui import landing_url, serve_ui, usual_port
 
     def announce(url: str) -> None:
         print(f"MLflow is at {url}\nPress Ctrl-C to stop.", flush=True)
 
+    port = usual_port() if port is None else port
     if cluster:
         with remote(cluster, None) as there:
             there.ui(port, lambda server: announce(landing_url(server, name)))

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import yaml
 
@@ -16,35 +16,54 @@ _LAUNCH_CONFIG = Path("~/ray_bootstrap_config.yaml")
 _LONGEST_JOIN_S = 90
 
 
-def present_hardware() -> Hardware:
-    import ray
+class Nodes(NamedTuple):
+    """What is up now."""
 
-    resources = ray.cluster_resources()
-    return Hardware(cpus=max(int(resources.get("CPU", 0)), 1), gpus=int(resources.get("GPU", 0)))
+    cpus: int
+    gpus: int
+    cpus_without_gpus: int
+
+    @classmethod
+    def now(cls) -> Self:
+        import ray
+
+        alive = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        cpus, gpus = (int(sum(node.get(kind, 0) for node in alive)) for kind in ("CPU", "GPU"))
+        return cls(cpus, gpus, int(sum(node.get("CPU", 0) for node in alive if not node.get("GPU"))))
+
+
+def present_hardware() -> Hardware:
+    nodes = Nodes.now()
+    return Hardware(max(nodes.cpus, 1), nodes.gpus)
+
+
+def launch_config() -> dict[str, Any] | None:
+    path = _LAUNCH_CONFIG.expanduser()
+    config = yaml.safe_load(path.read_bytes()) if path.exists() else None
+    return config if config and "available_node_types" in config else None
 
 
 def eventual_hardware() -> Hardware:
-    """The cluster at its largest. A sweep that asks for that much is what makes the autoscaler add workers."""
-    path = _LAUNCH_CONFIG.expanduser()
-    config = yaml.safe_load(path.read_bytes()) if path.exists() else None
+    """The cluster at its largest, without the CPUs of GPU nodes: asking for those would rent the GPUs too."""
     declared = Hardware(0)
-    if config and "available_node_types" in config:
+    if config := launch_config():
         declared = declared_hardware(config)
         _await_undeclared_workers(config)
-    present = present_hardware()
+    present = Nodes.now()
     return Hardware(
-        cpus=max(present.cpus, declared.cpus, _count("RAYSEARCH_MAX_CPUS")),
+        cpus=max(present.cpus_without_gpus, declared.cpus, _count("RAYSEARCH_MAX_CPUS")),
         gpus=max(present.gpus, declared.gpus, _count("RAYSEARCH_MAX_GPUS")),
     )
 
 
 def declared_hardware(config: Mapping[str, Any]) -> Hardware:
-    """The most CPUs, and the most GPUs, that a cluster file allows."""
+    """The most CPUs on nodes without a GPU, and the most GPUs, that a cluster file allows."""
     node_types, worker_limit = config["available_node_types"], config["max_workers"]
 
     def most(resource: str) -> int:
         def amount(node_type: Mapping[str, Any]) -> int:
-            return int(node_type.get("resources", {}).get(resource, 0))
+            resources = node_type.get("resources", {})
+            return 0 if resource == "CPU" and resources.get("GPU") else int(resources.get(resource, 0))
 
         total, room = amount(node_types[config["head_node_type"]]), worker_limit
         for name, node_type in sorted(node_types.items(), key=lambda item: -amount(item[1])):

@@ -3,23 +3,34 @@
 import hashlib
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import chain
+from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from raysearch.audio import uris
 from raysearch.audio.decode import MAX_CLIP_SECONDS, AudioError, UnreachableError, examine, opened
 from raysearch.audio.traits import Traits
 from raysearch.audio.waveform import SAMPLE_RATE
 from raysearch.corpus.listing import Entry
 from raysearch.errors import RaysearchError
 
-Segment = tuple[str, float | None, float | None]
-"""(uri, start_s, end_s)."""
+
+class Source(NamedTuple):
+    """What a worker needs of a clip. It has no label, and is far smaller."""
+
+    uri: str
+    start_s: float | None = None
+    end_s: float | None = None
+    digest: str = ""
+    path: str = ""
+    seconds: float = 0.0
+
 
 BATCH_FILES = 64
 SILENT_SWING = 1e-5  # Under one step of 16-bit audio.
@@ -38,13 +49,27 @@ class Probe(NamedTuple):
     """The digest of the whole file."""
 
 
-def hash_files(files: Sequence[str]) -> list[Probe]:
+Step = Callable[[Sequence[Source]], list[Probe]]
+Prober = Callable[[Step, Sequence[Source]], Iterator[list[Probe]]]
+"""Runs a step on batches of the sources, and gives their results in order."""
+
+
+def on_threads(step: Step, sources: Sequence[Source]) -> Iterator[list[Probe]]:
+    """Hashing, decoding and waiting for a store all release the interpreter's lock."""
+    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+    try:
+        yield from pool.map(step, [sources[at : at + BATCH_FILES] for at in range(0, len(sources), BATCH_FILES)])
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def hash_files(files: Sequence[Source]) -> list[Probe]:
     probes = []
-    for uri in files:
+    for file in files:
         try:
             content = hashlib.sha256()
-            with opened(uri) as file:
-                while block := file.read(1 << 20):
+            with opened(file.uri) as stream:
+                while block := stream.read(1 << 20):
                     content.update(block)
             probes.append(Probe(content.hexdigest()[:32]))
         except AudioError as error:
@@ -52,12 +77,11 @@ def hash_files(files: Sequence[str]) -> list[Probe]:
     return probes
 
 
-def decode_clips(clips: Sequence[tuple[str, Segment]]) -> list[Probe]:
-    """Each clip is (digest, segment)."""
+def decode_clips(clips: Sequence[Source]) -> list[Probe]:
     probes = []
-    for digest, segment in clips:
+    for uri, start_s, end_s, digest, *_ in clips:
         try:
-            waveform, traits = examine(*segment)
+            waveform, traits = examine(uri, start_s, end_s)
         except AudioError as error:
             probes.append(Probe("" if isinstance(error, UnreachableError) else digest, problem=error.reason))
         else:
@@ -66,42 +90,46 @@ def decode_clips(clips: Sequence[tuple[str, Segment]]) -> list[Probe]:
     return probes
 
 
-def probe_entries(entries: Sequence[Entry], cache: Path | None) -> list[Probe]:
-    files = list(dict.fromkeys(entry.uri for entry in entries))
-    hashed = dict(zip(files, chain.from_iterable(_in_batches(hash_files, files)), strict=True))
-    digests = [clip_digest(hashed[entry.uri].digest, entry) for entry in entries]
-    segments = {
-        digest: (entry.uri, entry.start_s, entry.end_s)
-        for digest, entry in zip(digests, entries, strict=True)
-        if digest
-    }
+def probe_entries(entries: Sequence[Entry], cache: Path | None, prober: Prober = on_threads) -> list[Probe]:
     try:
         with closing(_open_cache(cache)) as store:
-            rows = (store.execute("SELECT * FROM probes WHERE digest = ?", [digest]).fetchone() for digest in segments)
-            known = {row[0]: Probe._make((*row[:4], Traits(*row[4:]), "")) for row in rows if row}
-            unknown = [(digest, segment) for digest, segment in segments.items() if digest not in known]
-            fresh: list[Probe] = []
-            for batch in _in_batches(decode_clips, unknown):
-                fresh += batch
-                with store:  # One transaction a batch: an interrupted run keeps what it has learnt.
-                    kept = [(*probe[:4], *probe.traits) for probe in batch if probe.digest]
-                    store.executemany(f"REPLACE INTO probes VALUES (?{', ?' * len(_COLUMNS)})", kept)
+            hashed = _hashed(store, list(dict.fromkeys(entry.uri for entry in entries)), prober)
+            digests = [clip_digest(hashed[entry.uri].digest, entry.start_s, entry.end_s) for entry in entries]
+            known = _decoded(store, dict(filter(itemgetter(0), zip(digests, entries, strict=True))), prober)
     except sqlite3.Error as error:
         raise RaysearchError(f"The cache {_CACHE_FILE} in {cache} failed ({error}). It is safe to delete.") from error
-    known.update(zip((digest for digest, _ in unknown), fresh, strict=True))
     return [
         known[digest]._replace(recording=hashed[entry.uri].digest) if digest else hashed[entry.uri]
         for digest, entry in zip(digests, entries, strict=True)
     ]
 
 
-def _in_batches(function: Callable[[Sequence[Any]], list[Probe]], items: Sequence[Any]) -> Iterator[list[Probe]]:
-    """On threads: hashing, decoding and waiting for a store all release the interpreter's lock."""
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
-    try:
-        yield from pool.map(function, [items[at : at + BATCH_FILES] for at in range(0, len(items), BATCH_FILES)])
-    finally:
-        pool.shutdown(cancel_futures=True)
+def _hashed(store: sqlite3.Connection, files: Sequence[str], prober: Prober) -> dict[str, Probe]:
+    """By file. One whose size and times are as they were is not read again."""
+    hashed, stamps = {}, dict(zip(files, uris.stamps(files), strict=True))
+    for uri, stamp in stamps.items():
+        if stamp and (row := store.execute("SELECT digest FROM files WHERE stamp = ?", [stamp]).fetchone()):
+            hashed[uri] = Probe(row[0])
+    unknown = [uri for uri in files if uri not in hashed]
+    hashed.update(zip(unknown, chain.from_iterable(prober(hash_files, list(map(Source, unknown)))), strict=True))
+    with store:
+        kept = [(stamps[uri], hashed[uri].digest) for uri in unknown if stamps[uri] and hashed[uri].digest]
+        store.executemany("REPLACE INTO files VALUES (?, ?)", kept)
+    return hashed
+
+
+def _decoded(store: sqlite3.Connection, entries: Mapping[str, Entry], prober: Prober) -> dict[str, Probe]:
+    """Both by digest."""
+    rows = (store.execute("SELECT * FROM probes WHERE digest = ?", [digest]).fetchone() for digest in entries)
+    known = {row[0]: Probe._make((*row[:4], Traits(*row[4:]), "")) for row in rows if row}
+    unknown = [Source(e.uri, e.start_s, e.end_s, digest) for digest, e in entries.items() if digest not in known]
+    fresh: list[Probe] = []
+    for batch in prober(decode_clips, unknown):
+        fresh += batch
+        with store:  # One transaction a batch: an interrupted run keeps what it has learnt.
+            kept = [(*probe[:4], *probe.traits) for probe in batch if probe.digest]
+            store.executemany(f"REPLACE INTO probes VALUES (?{', ?' * len(_COLUMNS)})", kept)
+    return known | dict(zip((source.digest for source in unknown), fresh, strict=True))
 
 
 def _open_cache(cache: Path | None) -> sqlite3.Connection:
@@ -110,13 +138,14 @@ def _open_cache(cache: Path | None) -> sqlite3.Connection:
     store = sqlite3.connect(cache / _CACHE_FILE if cache else ":memory:", timeout=60)
     store.execute("PRAGMA synchronous = OFF")  # Still atomic if the process dies; only a power cut can spoil it.
     store.execute(f"CREATE TABLE IF NOT EXISTS probes (digest TEXT PRIMARY KEY, {', '.join(_COLUMNS)})")
+    store.execute("CREATE TABLE IF NOT EXISTS files (stamp BLOB PRIMARY KEY, digest)")
     return store
 
 
-def clip_digest(file_digest: str, entry: Entry) -> str:
-    if not file_digest or (not entry.start_s and entry.end_s is None):
+def clip_digest(file_digest: str, start_s: float | None, end_s: float | None) -> str:
+    if not file_digest or (not start_s and end_s is None):
         return file_digest
-    return hash_content(f"{file_digest} {entry.start_s or 0.0} {entry.end_s}".encode())
+    return hash_content(f"{file_digest} {start_s or 0.0} {end_s}".encode())
 
 
 def hash_content(data: bytes) -> str:

@@ -16,7 +16,7 @@ from raysearch.corpus.corpus import Clip, Corpus, Split
 from raysearch.corpus.listing import WITHHELD, Entry, Listing, some, split_named
 from raysearch.corpus.numbers import is_no_value, to_text
 from raysearch.corpus.options import CorpusOptions
-from raysearch.corpus.probe import Probe, probe_entries
+from raysearch.corpus.probe import Probe, Prober, on_threads, probe_entries
 from raysearch.corpus.recordings import with_origins
 from raysearch.corpus.sources.columns import IGNORE
 from raysearch.corpus.sources.folders import list_files, list_folder
@@ -45,6 +45,7 @@ def read_corpus(
     for_training: bool = True,
     is_format_1: bool = False,
     like: Task | None = None,
+    prober: Prober = on_threads,
 ) -> Corpus:
     """Reads a table or a folder, local or at a URI.
 
@@ -59,7 +60,7 @@ def read_corpus(
     _name_entries(listing.entries)
     _apply_options(listing.entries, listing.options, is_format_1)
     score_by = name_units(listing)
-    probes = _probe(listing, cache)
+    probes = _probe(listing, cache, prober)
 
     given = read_given_splits(listing)
     deciding = [entry for entry in listing.entries if entry.split != "test" or not for_training]
@@ -205,10 +206,10 @@ def _names_nobody(speaker: str) -> bool:
     return (is_no_value(speaker) and not is_a_name) or speaker.lower() in ("unknown", "n.a.", "<na>", "--")
 
 
-def _probe(listing: Listing, cache: Path | None) -> dict[str, Probe]:
+def _probe(listing: Listing, cache: Path | None, prober: Prober = on_threads) -> dict[str, Probe]:
     """Leaves only the usable entries in `listing`, and returns their probes by id."""
     entries, listing.entries = listing.entries, []
-    probes = dict(zip((entry.id for entry in entries), probe_entries(entries, cache), strict=True))
+    probes = dict(zip((entry.id for entry in entries), probe_entries(entries, cache, prober), strict=True))
     for entry in entries:
         if problem := probes[entry.id].problem:
             listing.skip(entry, problem)

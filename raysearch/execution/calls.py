@@ -1,6 +1,7 @@
 """Runs predictions as Ray tasks, most valuable first, until a deadline."""
 
 import math
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,10 +11,12 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
+from raysearch.cluster.fleet import Fleet
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Resources
 
 _GRACE_S = 3.0
+_GPU_START_S = 8.0
 
 
 @dataclass(frozen=True)
@@ -29,22 +32,29 @@ class Call:
 
     def submit(self) -> ray.ObjectRef:
         options = {"num_cpus": self.resources.cpus, "num_gpus": self.resources.gpus}
-        return _remote_call.options(**options).remote(self.function, *self.arguments)
+        remote = _in_a_new_process if self.resources.gpus else _in_any_process
+        return remote.options(**options).remote(self.function, *self.arguments)
 
 
-def _call(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
+def _call(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    began = time.time()
+    return function(*arguments), time.time() - began
 
 
-# Ray would otherwise start a new process for each task that holds a GPU.
-_remote_call = ray.remote(max_calls=0)(_call)
+_in_any_process = ray.remote(_call)
+# A process keeps its card's memory, and never moves to another card.
+_in_a_new_process = ray.remote(max_calls=1)(_call)
 
 
 @dataclass(frozen=True)
 class Pool:
-    slots: int
-    tick: Callable[[], None]
+    fleet: Fleet
     notes: list[str]
+    most_slots: int | None = None
+
+    @property
+    def slots(self) -> int:
+        return min(self.fleet.cpus, self.most_slots or sys.maxsize)
 
     def run_all(self, calls: Iterable[Call]) -> Iterator[tuple[Any, Any]]:
         """Each call's key and result, as they end. A failure is an error."""
@@ -59,8 +69,11 @@ class Pool:
         admitted: deque[Call] = deque()
         running: dict[ray.ObjectRef, Call] = {}
         while time.time() < deadline + _GRACE_S:
-            while len(running) < self.slots:
+            self.fleet.want(1, any(call.resources.gpus for call in running.values()))
+            while not running or len(running) < min(self.slots, self.fleet.cpus_within_reach(len(running))):
                 if admitted:
+                    if running and admitted[0].resources.gpus and len(running) >= self.fleet.gpus:
+                        break
                     call = admitted.popleft()
                     running[call.submit()] = call
                 elif time.time() >= deadline or (batch := next(pending, None)) is None:
@@ -72,20 +85,22 @@ class Pool:
             for ready in ray.wait(list(running), timeout=0.25)[0]:
                 call = running.pop(ready)
                 try:
-                    result = ray.get(ready)
+                    result, seconds = ray.get(ready)
                 except RayError as error:
                     message = f"{call.purpose} failed: {_cause(error)}"
                     if not is_optional:
                         raise RaysearchError(message) from error
                     self.notes.append(message)
                 else:
+                    self.fleet.count(call.resources, seconds)
                     yield call.key, result
-            self.tick()
+            self.fleet.tick()
         for late in running:
             ray.cancel(late)
 
     def _seconds(self, batch: Sequence[Call], running: Iterable[Call]) -> float:
-        work_s = sum(call.seconds for call in batch) + sum(call.seconds for call in running) / 2
+        starts_s = _GPU_START_S * sum(call.resources.gpus for call in batch) / max(self.fleet.gpus, 1)
+        work_s = self.slots * starts_s + sum(call.seconds for call in batch) + sum(call.seconds for call in running) / 2
         return max([work_s / self.slots, *(call.seconds for call in batch)])
 
 

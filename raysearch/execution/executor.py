@@ -1,16 +1,17 @@
 """The driver's side of every fit: whether there is room for it, when to try it again, and when to give it up."""
 
 import math
+import sys
 import time
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 import ray
 
+from raysearch.cluster.fleet import Fleet
 from raysearch.execution.work import Report, Work, failure_state
-from raysearch.families.base import Hardware, Resources
+from raysearch.families.base import Resources
 
 _ATTEMPTS = 3
 _GRACE_S = 5.0
@@ -30,25 +31,30 @@ class Supplier(Protocol):
     def next_assignment(self, accepts: Callable[[Resources], bool], freed: Resources | None) -> Assignment | None:
         """One whose share is likely to be accepted. Ray reuses the worker that was `freed` only for an equal share."""
 
-    def neighbours(self) -> int:
-        """How many other sweeps share the cluster."""
-
     def tick(self) -> None: ...
 
 
 class Executor:
-    def __init__(self, supplier: Supplier, hardware: Hardware, slots: int) -> None:
+    """It hands Ray only what the workers that are up can take, so no fit's deadline passes in a queue."""
+
+    def __init__(self, supplier: Supplier, fleet: Fleet, most_slots: int | None = None) -> None:
         self.running: dict[str, Assignment] = {}
-        self.supplier, self.slots = supplier, slots
-        self._hardware = hardware
-        self._waiting: deque[Assignment] = deque()
+        self.supplier, self._fleet, self._most_slots = supplier, fleet, most_slots or sys.maxsize
+        self._waiting: list[Assignment] = []
+        self._unplaced: dict[str, Resources] = {}
         self._freed: Resources | None = None
-        self._sweeps_sharing = 1 + supplier.neighbours()
-        self._ask_at = 0.0
+        self._ask_at = self._counted_at = 0.0
+        self._cpus = self._held_cpus = 0
+
+    @property
+    def shares(self) -> list[Resources]:
+        """Of all that runs or waits."""
+        return [each.work.resources for each in (*self.running.values(), *self._waiting)]
 
     def has_work(self) -> bool:
-        if not self._waiting and (not self.running or time.time() >= self._ask_at):
-            assignment = self.supplier.next_assignment(self._has_room, self._freed)
+        may_ask = not (self.running or self._waiting) or time.time() >= self._ask_at
+        if may_ask and self._next() is None and self._has_room(Resources()):
+            assignment = self.supplier.next_assignment(self._accepts, self._freed)
             self._waiting += [assignment] if assignment else []
             self._ask_at = 0.0 if assignment else time.time() + _ASK_AGAIN_S
         return bool(self._waiting)
@@ -60,16 +66,14 @@ class Executor:
         return time.time() > max(ends, default=math.inf) + _GRACE_S
 
     def start(self, key: str) -> Work | None:
-        # Reused workers are never handed back, so a sweep that took them all would starve its neighbours.
-        fair_slots = min(self.slots, max(self._hardware.cpus // self._sweeps_sharing, 1))
-        if (
-            len(self.running) >= fair_slots
-            or not self.has_work()
-            or not self._has_room(self._waiting[0].work.resources)
-        ):
+        if not self.has_work() or (at := self._next()) is None:
             return None
-        self.running[key] = self._waiting.popleft()
+        self.running[key] = self._waiting.pop(at)
+        self._unplaced[key] = self.running[key].work.resources
         return self.running[key].work
+
+    def placed(self, key: str) -> None:
+        self._unplaced.pop(key, None)
 
     def report(self, key: str, report: Report) -> bool:
         """Whether the fit goes on."""
@@ -90,16 +94,40 @@ class Executor:
         for key in list(self.running):
             self._end(key, Report(state="out_of_time", node=""))
 
+    def _next(self) -> int | None:
+        return next((at for at, each in enumerate(self._waiting) if self._has_room(each.work.resources)), None)
+
+    def _accepts(self, share: Resources) -> bool:
+        """A GPU share that is larger than all others may wait its turn, or small ones would keep it out for ever."""
+        return self._has_room(share) or share.gpus > max((other.gpus for other in self.shares), default=0)
+
     def _has_room(self, share: Resources) -> bool:
-        shares = [share, *(assignment.work.resources for assignment in self.running.values())]
-        cpus, gpus = sum(share.cpus for share in shares), sum(share.gpus for share in shares)
-        fits = cpus <= self._hardware.cpus and gpus <= self._hardware.gpus / self._sweeps_sharing + 1e-6
-        return fits or not self.running
+        held = [assignment.work.resources for assignment in self.running.values()]
+        # Ray spreads small shares over every card, so they stop until a larger one has found room.
+        ahead = (*self._unplaced.values(), *(each.work.resources for each in self._waiting))
+        if share.gpus and any(other.gpus > share.gpus for other in ahead):
+            return False
+        cpus, gpus = sum(each.cpus for each in held), sum(each.gpus for each in held)
+        fits = cpus + share.cpus <= self._cpus_within_reach(cpus) and len(held) < self._most_slots
+        is_first_on_a_card = not gpus and self._fleet.gpus > 0
+        return not held or (
+            fits and (not share.gpus or is_first_on_a_card or gpus + share.gpus <= self._fleet.gpus + 1e-6)
+        )
+
+    def _cpus_within_reach(self, held: int) -> int:
+        """A worker whose fit has just ended is still ours."""
+        self._held_cpus = max(self._held_cpus, held)
+        if time.time() - self._counted_at >= _ASK_AGAIN_S:
+            self._cpus, self._counted_at = self._fleet.cpus_within_reach(self._held_cpus), time.time()
+            self._held_cpus = held
+        return self._cpus
 
     def _end(self, key: str, report: Report) -> None:
+        self.placed(key)
         ended = self.running.pop(key)
-        share = ended.work.resources
-        self._freed, self._sweeps_sharing, self._ask_at = share, 1 + self.supplier.neighbours(), 0.0
+        share = report.resources = ended.work.resources
+        self._freed, self._ask_at = share, 0.0
+        self._fleet.count(share, report.seconds)
         if report.state == "out_of_memory" and (larger := _larger(share)) != share:
             self._waiting.append(replace(ended, work=replace(ended.work, resources=larger)))
         elif report.state == "lost" and ended.attempt < _ATTEMPTS:

@@ -4,7 +4,7 @@ from typing import Any
 
 from ray import tune
 
-from raysearch.execution.work import reports
+from raysearch.execution.work import release_device, reports
 
 
 class Trial(tune.Trainable):
@@ -16,9 +16,15 @@ class Trial(tune.Trainable):
         return tune.PlacementGroupFactory([{"CPU": resources.cpus, "GPU": resources.gpus}])
 
     def setup(self, config: dict[str, Any]) -> None:
-        self._reports = reports(config["work"])
+        self._resources, self._reports = config["work"].resources, reports(config["work"])
+
+    def cleanup(self) -> None:
+        """A fit that was pruned still holds its tensors."""
+        self._reports.close()
+        release_device(self._resources)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.cleanup()
         self.setup(new_config)
         return True
 

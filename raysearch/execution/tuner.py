@@ -21,6 +21,9 @@ from raysearch.execution.trainable import Trial
 
 Result = TypeVar("Result")
 
+_MOST_PENDING = 1024
+"""The executor sets the real limit."""
+
 # The journal is the record, so Tune's own logs and snapshots would be wasted work.
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -103,6 +106,14 @@ class _Scheduler(FIFOScheduler):
         """Tune starts pending trials anyway; the default would scan every past trial at every step."""
 
 
+class _Placements(tune.Callback):
+    def __init__(self, link: _Link) -> None:
+        self._link = link
+
+    def on_trial_start(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        self._link.executor.placed(trial.trial_id)
+
+
 class _Stopper(tune.Stopper):
     def __init__(self, link: _Link) -> None:
         self._link = link
@@ -122,7 +133,7 @@ def run_on_tune(executor: Executor) -> None:
     with (
         link.deferring_interrupts(),
         tempfile.TemporaryDirectory(prefix="raysearch-tune-") as folder,
-        overrides.environment(_TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(executor.slots)}),
+        overrides.environment(_TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(_MOST_PENDING)}),
         warnings.catch_warnings(action="ignore"),
         contextlib.redirect_stdout(io.StringIO()),
     ):
@@ -139,6 +150,7 @@ def run_on_tune(executor: Executor) -> None:
                 name="search",
                 storage_path=folder,
                 stop=_Stopper(link),
+                callbacks=[_Placements(link)],
                 verbose=0,
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),

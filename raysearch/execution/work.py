@@ -6,7 +6,7 @@ import time
 import warnings
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Self
@@ -38,6 +38,8 @@ class Report:
     perturbed: Outputs | None = None
     """Likewise for their first perturbed copies."""
     weights: dict[HeldOut, ModelState] = field(default_factory=dict)
+    resources: Resources | None = None
+    """The share that it ended with, which running out of memory enlarges."""
     cost: Cost | None = None
     """Of the model, without its front ends."""
     error: str | None = None
@@ -61,7 +63,7 @@ class Work(ABC):
         return "work"
 
 
-def reports(work: Work) -> Iterator[Report]:
+def reports(work: Work) -> Generator[Report, None, None]:
     """The report at each pause, and at the end."""
     report = Report()
     try:
@@ -79,9 +81,15 @@ def reports(work: Work) -> Iterator[Report]:
         report.error = str(error) if report.state == "over_limit" else f"{type(error).__name__}: {error}"[:2000]
         report.signed_score, report.outputs, report.perturbed, report.weights = None, None, None, {}
         report.seconds = time.time() - report.started_at
-    if work.resources.gpus and "torch" in sys.modules:
-        sys.modules["torch"].cuda.empty_cache()  # Other trials share the card.
+    release_device(work.resources)
     yield report
+
+
+def release_device(resources: Resources) -> None:
+    if resources.gpus and "torch" in sys.modules:
+        from raysearch.devices import free_gpu_memory
+
+        free_gpu_memory()
 
 
 def failure_state(error: BaseException) -> TrialState:
@@ -93,8 +101,8 @@ def failure_state(error: BaseException) -> TrialState:
         return "out_of_time"
     # torch and Ray each have an OutOfMemoryError; torch's CPU allocator raises a bare RuntimeError.
     words = f"{type(error).__name__} {error}".lower()
-    is_memory = any(sign in words for sign in ("memoryerror", "out of memory", "allocate memory"))
-    return "out_of_memory" if is_memory else "failed"
+    signs = "memoryerror", "out of memory", "allocate memory", "status_alloc_failed", "allocation_failed"
+    return "out_of_memory" if any(sign in words for sign in signs) else "failed"
 
 
 def claim_device(resources: Resources) -> str:
@@ -102,10 +110,12 @@ def claim_device(resources: Resources) -> str:
     _limit_threads(resources.cpus, "torch" in sys.modules, "scipy.linalg" in sys.modules)
     if not resources.gpus:
         return "cpu"
-    import torch
+    from raysearch.devices import gpu_problem
 
-    # A node may declare GPUs that this build of torch cannot use.
-    return "cuda" if torch.cuda.is_available() else "cpu"
+    if problem := gpu_problem():  # Another node's card passed the sweep's own test.
+        message = f"The GPU of {socket.gethostname()} cannot be used, so its work ran on a CPU: {problem}"
+        warnings.warn(message, RaysearchWarning, stacklevel=1)
+    return "cpu" if problem else "cuda"
 
 
 @lru_cache(maxsize=1)

@@ -1,5 +1,6 @@
 """The one interface between a model family and everything that searches, scores and stores it."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections import deque
@@ -26,6 +27,8 @@ class Hardware:
 
     cpus: int
     gpus: int = 0
+    gpu_bytes: float = math.inf
+    """The memory of one card."""
 
 
 @dataclass(frozen=True)

@@ -74,13 +74,17 @@ def require_whispers(suited: dict[str, Any], ability: str) -> None:
             raise RaysearchError(f"Only a Whisper {ability}, and {encoder} is not one.")
 
 
-def pass_seconds(situation: Situation) -> dict[str, float]:
-    """On the clock, for all the workers to put the corpus through each encoder. The best comes first."""
+def pass_seconds(situation: Situation, copies_on_a_card: int = 4) -> dict[str, float]:
+    """On the clock, for all the workers to put the corpus through each encoder. The best comes first.
+
+    A card must hold so many times the encoder's file: 4 to run it, and more to train it.
+    """
     from raysearch.devices import encoder_gflops
 
     hardware, names = situation.hardware, list(LADDER)
     gflops = encoder_gflops(hardware.cpus, hardware.gpus, is_timed=situation.budget_s is not None)
     names = names if hardware.gpus else names[names.index(LARGEST_ON_CPU) :]
+    names = [n for n in names if copies_on_a_card * LADDER[n] * _BYTES_A_GFLOP <= hardware.gpu_bytes] or names[-1:]
     allowed = list(dropwhile(partial(_excess, situation.gauge), names))
     if not allowed:
         raise RaysearchError(f"Even with {names[-1]}, {_excess(situation.gauge, names[-1])}.")

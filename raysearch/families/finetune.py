@@ -41,6 +41,8 @@ _BUDGET_SHARE = 0.25
 _UNBUDGETED_S, _UNBUDGETED_AND_UNASKED_S = 3600.0, 120.0
 _LEAST_CLIPS_UNASKED = 2_000
 _CORE_GFLOPS = 100.0
+_COPIES_ON_A_CARD = 24
+"""Of the encoder's file, which is in half precision: weights, gradients, Adam's two moments and activations."""
 _PROBE_ROWS = 8_000
 
 
@@ -182,7 +184,9 @@ def _take_probe(network: SupervisedNetwork, probe: BackEnd, context: Context, tr
 def _affordable(situation: Situation) -> list[str]:
     """Those whose trial fits in its share of the budget, best first."""
     workers = situation.hardware.gpus or situation.hardware.cpus
-    seconds = {name: _PASSES_A_TRIAL * workers * each for name, each in pass_seconds(situation).items()}
+    seconds = {
+        name: _PASSES_A_TRIAL * workers * each for name, each in pass_seconds(situation, _COPIES_ON_A_CARD).items()
+    }
     unbudgeted_s = _UNBUDGETED_S if situation.is_named else _UNBUDGETED_AND_UNASKED_S
     allowed_s = _BUDGET_SHARE * situation.budget_s if situation.budget_s else unbudgeted_s
     fitting = [name for name in seconds if seconds[name] <= allowed_s]

@@ -1,7 +1,7 @@
 """How the supervised networks fit, stop, resume and predict. A family adds only its encoder."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
@@ -108,7 +108,8 @@ class SupervisedFamily(Family[Config]):
         network = self.network(config, task)
         chosen = self.initialise(network, config, train, dev, context)
         known = train.features[front_end], train.targets, task
-        trainer = Trainer(network, *known, training.regimen, context.device, context.seed, train.shares)
+        regimen = replace(training.regimen, sampled_epochs=min(self.prune_after or 0, training.max_epochs // 4))
+        trainer = Trainer(network, *known, regimen, context.device, context.seed, train.shares)
         scorer = None if dev is None else Scorer(trainer.result, dev.features[front_end], capture=True)
         last_epoch = training.max_epochs if dev is not None else context.chosen.get("epochs", training.max_epochs)
         saved = None if context.checkpoint is None else context.checkpoint.load()

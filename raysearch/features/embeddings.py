@@ -38,6 +38,14 @@ class Embeddings(EncoderFrontEnd):
     def gflop_a_second(self) -> float:
         return self._gflop_a_second_heard() * sum(1 / speed for speed in (1, *self.other_speeds))
 
+    @property
+    def values_a_clip(self) -> int:
+        settings = weights.read_settings(self.folder())
+        if settings["model_type"] == "whisper":
+            width = settings["d_model"] + round(self.neurons * settings["encoder_ffn_dim"])
+            return 2 * width * (settings["encoder_layers"] + 1)
+        return 2 * settings["hidden_size"] * (settings["num_hidden_layers"] + 1)
+
     def _gflop_a_second_heard(self) -> float:
         """Fifty frames, with two operations for each of a layer's 12 × width² weights; and the convolutions."""
         settings = weights.read_settings(self.folder())

@@ -55,6 +55,11 @@ class FrontEnd(ABC):
         return 0.0
 
     @property
+    def values_a_clip(self) -> int:
+        """Likewise, how many it gives."""
+        return 0
+
+    @property
     def key(self) -> str:
         settings = {item.name: getattr(self, item.name) for item in fields(self) if item.compare}
         digest = hashlib.sha256(json.dumps([self.revision, settings], sort_keys=True).encode())

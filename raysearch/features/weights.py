@@ -7,8 +7,10 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,7 @@ SETTINGS_FILES = ("config.json", "preprocessor_config.json")
 _SHARD_INDEX = "model.safetensors.index.json"
 _FILES = (*SETTINGS_FILES, "model.safetensors", _SHARD_INDEX, "model-*-of-*.safetensors")
 _HUB_TIMEOUT_S = 5
+_HUB_PAUSES_S = (2, 10, 30, 60)
 
 
 def require_extra() -> None:
@@ -94,8 +97,7 @@ def hub_file(name: str, file: str) -> Path:
 
     if isinstance(cached := hub.try_to_load_from_cache(name, file), str):
         return Path(cached)
-    with _downloading(name, None):
-        return Path(hub.hf_hub_download(name, file))
+    return Path(_download(name, None, partial(hub.hf_hub_download, name, file)))
 
 
 def _from_hub(name: str, commit: str | None, download: bool) -> Path:
@@ -103,25 +105,57 @@ def _from_hub(name: str, commit: str | None, download: bool) -> Path:
 
     with suppress(ValueError):  # It is not a valid name, which the download will say.
         cached = hub.try_to_load_from_cache(name, "config.json", revision=commit)
-        if isinstance(cached, str) and _is_complete(Path(cached).parent):
+        if (
+            isinstance(cached, str)
+            and _is_complete(Path(cached).parent)
+            and _has_preprocessing(name, Path(cached).parent)
+        ):
             return Path(cached).parent
     if not download:
         raise RaysearchError(f"The encoder '{name}' has not been downloaded.")
-    with _downloading(name, commit):
-        return Path(hub.snapshot_download(name, revision=commit, allow_patterns=list(_FILES)))
+    fetch = partial(hub.snapshot_download, name, revision=commit, allow_patterns=list(_FILES))
+    folder = Path(_download(name, commit, fetch))
+    if not (folder / SETTINGS_FILES[1]).exists():
+        with suppress(Exception):  # The hub's client then remembers that the model has none.
+            hub.hf_hub_download(name, SETTINGS_FILES[1], revision=folder.name)
+    return folder
 
 
-@contextmanager
-def _downloading(name: str, commit: str | None) -> Iterator[None]:
+def _has_preprocessing(name: str, folder: Path) -> bool:
+    """Or is known to have none. Another program may have cached the model without it, and features would differ."""
     import huggingface_hub as hub
 
-    try:
-        # A download retries for minutes when there is no network; this asks once.
-        hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json", revision=commit), timeout=_HUB_TIMEOUT_S)
-        yield
-    except Exception as error:  # The client's HTTP library, and so its errors, differ between releases.
-        reason = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise RaysearchError(f"The encoder '{name}' is not a folder and cannot be downloaded: {reason}") from error
+    is_known = hub.try_to_load_from_cache(name, SETTINGS_FILES[1], revision=folder.name) is not None
+    return is_known or read_settings(folder).get("model_type") == "whisper"
+
+
+def check_hub(name: str, commit: str | None = None) -> None:
+    """Raises RaysearchError unless the hub offers the model."""
+    _download(name, commit, lambda: "")
+
+
+def _download(name: str, commit: str | None, fetch: Callable[[], str]) -> str:
+    """A busy hub is asked again: the workers of a new cluster all come to it at once."""
+    import huggingface_hub as hub
+
+    pauses_s = list(_HUB_PAUSES_S)
+    while True:
+        try:
+            # A download retries for minutes when there is no network; this asks once.
+            hub.get_hf_file_metadata(hub.hf_hub_url(name, "config.json", revision=commit), timeout=_HUB_TIMEOUT_S)
+            return fetch()
+        except Exception as error:  # The client's HTTP library, and so its errors, differ between releases.
+            if not (pauses_s and _is_passing(error)):
+                reason = str(error).strip().partition("\n")[0] or type(error).__name__
+                raise RaysearchError(
+                    f"The encoder '{name}' is not a folder and cannot be downloaded: {reason}"
+                ) from error
+            time.sleep(pauses_s.pop(0))
+
+
+def _is_passing(error: BaseException | None) -> bool:
+    status = getattr(getattr(error, "response", None), "status_code", 0)
+    return error is not None and (status == 429 or status >= 500 or _is_passing(error.__cause__))
 
 
 def _digest(folder: Path) -> str:

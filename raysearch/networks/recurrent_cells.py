@@ -59,9 +59,11 @@ class RecurrentLayer(nn.Module):
     def _run_peephole_lstm(self, drive: Tensor, hidden: Tensor) -> Tensor:
         peep_input, peep_forget, peep_output = self.peepholes
         memory = torch.zeros_like(hidden)
+        # Cast once: autocast would keep a copy for every step.
+        weight, bias = self.rnn.weight_hh_l0.to(drive.dtype), self.rnn.bias_hh_l0.to(drive.dtype)
         states = []
         for step in drive.unbind():
-            gates = step + functional.linear(hidden, self.rnn.weight_hh_l0, self.rnn.bias_hh_l0)
+            gates = step + functional.linear(hidden, weight, bias)
             admit, keep, candidate, emit = gates.chunk(4, dim=-1)
             admit = torch.addcmul(admit, peep_input, memory).sigmoid()
             keep = torch.addcmul(keep, peep_forget, memory).sigmoid()

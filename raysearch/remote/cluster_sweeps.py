@@ -1,10 +1,12 @@
 """A sweep on a cluster, as seen from another machine: submit it, watch it, stop it and bring it home."""
 
 import hashlib
+import json
 import re
 import shlex
 import tempfile
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import cached_property
@@ -134,6 +136,18 @@ class Remote:
                     raise RaysearchError(f"The sweep '{name}' has nothing to pull: it has not begun its work.")
                 raise self._unknown(name)
         return store.folder
+
+    def examine(self, storage: str | None) -> list[list[str]]:
+        """The findings of `doctor` on the cluster."""
+        place, job_id = self._files.look("sweeps")[0], f"raysearch-doctor-{uuid.uuid4().hex}"
+        command = [place.python, "-m", "raysearch", "doctor", "--as-job", "--workdir", str(place.workdir)]
+        self._jobs.submit(job_id, shlex.join([*command, *["--storage", storage or ""] * bool(storage)]))
+        while not (job := self._jobs.get(job_id)).ended:
+            time.sleep(_POLL_S)
+        log = self._log(job)
+        if job.state != "SUCCEEDED":
+            raise RaysearchError(f"The checks could not be run on the cluster. {_cause(job, log)}")
+        return json.loads(next(line for line in reversed(log.splitlines()) if line.startswith("[[")))
 
     def ui(self, port: int, on_ready: Callable[[str], None]) -> None:
         """Holds a tunnel to the head's MLflow until interrupted. `on_ready` is given its URL."""

@@ -71,4 +71,22 @@ def remarks(results: Results) -> list[str]:
         )
     if not results.is_finished:
         lines.append("The test clips are scored when the sweep ends. If it has stopped, run its command again.")
-    return [*lines, *results.verdicts, *on_screening(results), *on_robustness(results), *results.advice, *sweep.notes]
+    return [
+        *lines,
+        *results.verdicts,
+        *on_screening(results),
+        *on_robustness(results),
+        *results.advice,
+        *_on_usage(results),
+        *sweep.notes,
+    ]
+
+
+def _on_usage(results: Results) -> list[str]:
+    if not (usage := results.usage) or not usage.cpu_s:
+        return []
+    kinds = ("CPU", usage.cpu_s, usage.busy_cpu_s), ("GPU", usage.gpu_s, usage.busy_gpu_s)
+    had = [
+        f"{up_s / 3600:,.2f} {kind} hours ({min(busy_s / up_s, 1):.0%} busy)" for kind, up_s, busy_s in kinds if up_s
+    ]
+    return [f"This run had {' and '.join(had)}."]

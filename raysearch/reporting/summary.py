@@ -22,6 +22,7 @@ def summarise(results: Results) -> dict[str, Any]:
         "advice": results.advice,
         "is_finished": results.is_finished,
         "notes": sweep.notes,
+        "usage": results.usage and results.usage.model_dump(),
     }
 
 

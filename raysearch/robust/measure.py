@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from raysearch.audio.perturb import WITHOUT_AMOUNT
+from raysearch.audio.waveform import SAMPLE_RATE
 from raysearch.budget.clock import part_way
 from raysearch.corpus.corpus import Corpus
 from raysearch.corpus.splits import Partition
@@ -88,10 +89,19 @@ class Robustness:
 
     def _profile(self) -> None:
         """Latencies and attention maps, which also tell what the grid will cost."""
+        from raysearch.devices import encoder_gflops
+
         models, dev = self.models[MAIN_FOLD], self.partitions[MAIN_FOLD].dev
         waveforms = read_waveforms([self.corpus.clips[clip] for clip in dev[:: math.ceil(len(dev) / _PROFILED_CLIPS)]])
         call = Call(None, "Timing the models", predictions.profile, (self.corpus.task, dict(models), waveforms))
         [(_, (self._seconds, alone_s, attention))] = self.pool.run_all([call])
+        if self.hardware.gpus:  # They were timed on a core, and will run on the cards.
+            audio_s, gflops = (
+                np.mean([len(each) for each in waveforms]) / SAMPLE_RATE,
+                encoder_gflops(0, self.hardware.gpus, False),
+            )
+            for encoder in (each for each in front_ends(models.values()) if each.wants_gpu):
+                self._seconds[encoder] = float(self.pool.slots * audio_s * encoder.gflop_a_second / gflops)
         for row in self.results.models:
             model = models[row.name]
             row.latency_ms = 1000 * (_profiled_seconds(alone_s, [model]) + alone_s[TEXTURE])

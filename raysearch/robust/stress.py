@@ -51,7 +51,7 @@ def stress(
     `clip_seconds` is what the models take for one clip.
     """
     needs_gpu = hardware.gpus and any(f.wants_gpu for s in subjects for f in front_ends(s.models.values()))
-    share = Resources(gpus=0.25 if needs_gpu else 0)
+    share = Resources(gpus=1 if needs_gpu else 0)  # Each share of a card would hold its own copy of the encoder.
     audio_s = sum(clip.seconds for subject in subjects for clip in subject.clips)
     chunks = []
     for subject in subjects:

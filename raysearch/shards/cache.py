@@ -1,4 +1,4 @@
-"""Shards on disk: CACHE/<front end's key>/<hash of its clips>.parquet. Nothing here needs Ray.
+"""Shards on a disk or in a store: CACHE/<front end's key>/<hash of its clips>.parquet. Nothing here needs Ray.
 
 A shard has a row a clip: its `digest`, its number of `frames`, and its `values` as little-endian bytes, frame by
 frame: float32, or int16 counts of the front end's `step`. Bytes, unlike a list column, move at the speed of a copy.
@@ -7,24 +7,28 @@ Every page has a checksum. A shard that fails one is deleted, and its clips are 
 
 import functools
 import hashlib
+import posixpath
 import secrets
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
+from pyarrow.fs import FileSelector
 
+from raysearch.audio import uris
 from raysearch.corpus.corpus import Clip
 from raysearch.errors import RaysearchError
 from raysearch.features.frames import Frames
 from raysearch.features.front_end import FrontEnd
 from raysearch.features.treated import copy_number
+from raysearch.redaction import redact
 
 _SCHEMA = pa.schema(
     [("digest", pa.string(), False), ("frames", pa.int64(), False), ("values", pa.large_binary(), False)]
@@ -34,11 +38,12 @@ _NAME = b"raysearch.shard"
 _ABANDONED_AFTER_S = 3600
 
 
-@dataclass(frozen=True, slots=True)
-class _Place:
-    shard: Path
-    row: int
-    frames: int
+class Index(NamedTuple):
+    """What one shard holds."""
+
+    uri: str
+    digests: list[str]
+    frames: NDArray[np.int64]
 
 
 def value_type(front_end: FrontEnd) -> np.dtype[Any]:
@@ -53,50 +58,46 @@ def needed(
     return {front_end: training if copy_number(front_end) else every for front_end in front_ends}
 
 
-def lacking(wanted: Mapping[FrontEnd, set[str]], cache: Path) -> dict[FrontEnd, set[str]]:
+def lacking(wanted: Mapping[FrontEnd, set[str]], cache: Path | str) -> dict[FrontEnd, set[str]]:
     """Those that are in no readable shard."""
-    return {front_end: digests - _intact(digests, front_end, cache) for front_end, digests in wanted.items()}
+    return {
+        front_end: digests.difference(*(shard.digests for shard in _intact(holding(digests, front_end, cache))))
+        for front_end, digests in wanted.items()
+    }
 
 
-def read_frames(clips: Sequence[Clip], front_end: FrontEnd, cache: Path) -> Frames:
-    """In the clips' order. It holds the result and one shard in memory, and identical clips share their frames."""
-    digests = _digests(clips)
-    places = _locate(digests, front_end, cache)
-    if len(places) < len(digests):
+def holding(digests: set[str], front_end: FrontEnd, cache: Path | str) -> list[Index]:
+    """Shards that between them hold all that the cache has of these clips."""
+    left, found, folder = set(digests), [], uris.join(str(cache), front_end.key)
+    with _explained(f"Features cannot be read from {redact(folder)}"):
+        system, root = uris.store_of(folder)
+        listed = system.get_file_info(FileSelector(root, allow_not_found=True))
+    names = sorted(info.base_name for info in listed if info.extension == "parquet")
+    with ThreadPoolExecutor(16 if uris.is_remote(folder) else 1) as threads:
+        for shard in threads.map(lambda name: _index(uris.join(folder, name)), names):
+            if shard and not left.isdisjoint(shard.digests):
+                left.difference_update(shard.digests)
+                found.append(shard)
+    return found
+
+
+def read_values(shard: str, step: float | None) -> NDArray[np.float32]:
+    """[frames, dimensions]: those of all its clips, end to end."""
+    try:
+        table = _read(shard, ["frames", "values"])
+    except (OSError, ValueError, pa.ArrowException) as error:
+        _discard_if_damaged(shard, error)
         raise RaysearchError(
-            f"{cache} lacks the {front_end.key} features of {len(digests) - len(places):,} clips. "
-            "Run the command again to compute them."
-        )
-    starts: dict[str, int] = {}
-    by_shard: dict[Path, list[str]] = {}
-    total = 0
-    for digest in dict.fromkeys(clip.digest for clip in clips):
-        starts[digest] = total
-        total += places[digest].frames
-        by_shard.setdefault(places[digest].shard, []).append(digest)
-
-    values = np.empty((0, 0), np.float32)
-    for shard, held in by_shard.items():
-        column = _read_values(shard)
-        for digest in held:
-            place, start = places[digest], starts[digest]
-            frames = np.frombuffer(column[place.row].as_buffer(), value_type(front_end)).reshape(place.frames, -1)
-            if not len(values):
-                values = np.empty((total, frames.shape[1]), np.float32)
-            values[start : start + place.frames] = frames
-    if front_end.step:
-        values *= front_end.step
-    pa.default_memory_pool().release_unused()
-    return Frames(
-        values,
-        np.array([starts[clip.digest] for clip in clips], dtype=np.int64),
-        np.array([places[clip.digest].frames for clip in clips], dtype=np.int64),
-    )
+            f"{redact(shard)} is damaged ({error}). Run the command again to compute it anew."
+        ) from error
+    clips = [np.frombuffer(clip.as_buffer(), "<i2" if step else "<f4") for clip in table.column("values")]
+    values = np.concatenate(clips, dtype=np.float32).reshape(sum(table.column("frames").to_pylist()), -1)
+    return np.multiply(values, np.float32(step), out=values) if step else values
 
 
-def shard_name(front_end: FrontEnd, digests: Sequence[str]) -> str:
+def shard_name(key: str, digests: Sequence[str]) -> str:
     """Relative to the cache. Two processes that pick one name also write the same clips."""
-    return f"{front_end.key}/{hashlib.sha256(' '.join(digests).encode()).hexdigest()[:24]}.parquet"
+    return f"{key}/{hashlib.sha256(' '.join(digests).encode()).hexdigest()[:24]}.parquet"
 
 
 def shard_rows(front_end: FrontEnd, frames: Frames) -> tuple[NDArray[np.int64], pa.Array]:
@@ -114,37 +115,49 @@ def shard_table(digests: Sequence[str], rows: Sequence[tuple[NDArray[np.int64], 
     return pa.table([pa.array(digests), pa.array(np.concatenate(lengths)), pa.chunked_array(values)], schema=_SCHEMA)
 
 
-def write_shard(table: pa.Table, path: Path) -> None:
-    """A reader sees the whole shard or none of it."""
-    partial = path.with_suffix(f".{secrets.token_hex(8)}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with pa.OSFile(str(partial), "wb") as file:
-            # Features neither repeat nor compress. Small pages keep the writer's buffers in a core's cache.
-            pq.write_table(
-                table.replace_schema_metadata({_NAME: _own_name(path)}),
-                file,
-                compression="none",
-                use_dictionary=False,
-                write_statistics=False,
-                write_batch_size=8,
-                write_page_checksum=True,
-            )
-        partial.replace(path)
-    except OSError as error:
-        raise RaysearchError(f"Features cannot be written to {path.parent}: {error}") from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
+def write_shard(table: pa.Table, shard: str) -> None:
+    """A reader sees the whole shard or none of it. An object store sees to that, and a disk needs a rename."""
+    with _explained(f"Features cannot be written to {redact(uris.join(shard, '..'))}"):
+        system, path = uris.store_of(shard)
+        is_disk = system.type_name == "local"
+        draft = f"{path}.{secrets.token_hex(8)}.partial" if is_disk else path
+        try:
+            if is_disk:
+                system.create_dir(posixpath.dirname(path))
+            with system.open_output_stream(draft) as file:
+                # Features neither repeat nor compress. Small pages keep the writer's buffers in a core's cache.
+                pq.write_table(
+                    table.replace_schema_metadata({_NAME: _own_name(path)}),
+                    file,
+                    compression="none",
+                    use_dictionary=False,
+                    write_statistics=False,
+                    write_batch_size=8,
+                    write_page_checksum=True,
+                )
+            if is_disk:
+                system.move(draft, path)
+        finally:
+            if is_disk:
+                with suppress(OSError):
+                    system.delete_file(draft)
 
 
-def remove_abandoned(front_ends: Iterable[FrontEnd], cache: Path) -> None:
+def remove_abandoned(front_ends: Iterable[FrontEnd], cache: str) -> None:
     """Deletes what killed processes left half written, and spares what live ones are writing."""
-    for front_end in front_ends:
-        for partial in (cache / front_end.key).glob("*.partial"):
+    for front_end in () if uris.is_remote(cache) else front_ends:
+        for partial in Path(cache, front_end.key).glob("*.partial"):
             with suppress(OSError):
                 if time.time() - partial.stat().st_mtime > _ABANDONED_AFTER_S:
                     partial.unlink()
+
+
+@contextmanager
+def _explained(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowException) as error:
+        raise RaysearchError(f"{problem}: {error}") from error
 
 
 def _digests(clips: Sequence[Clip]) -> set[str]:
@@ -154,65 +167,51 @@ def _digests(clips: Sequence[Clip]) -> set[str]:
     return digests
 
 
-def _intact(digests: set[str], front_end: FrontEnd, cache: Path) -> set[str]:
-    places = _locate(digests, front_end, cache)
-    if damaged := [shard for shard in {place.shard for place in places.values()} if not _is_sound(shard)]:
-        for shard in damaged:
-            _discard(shard)
-        places = {digest: place for digest, place in places.items() if place.shard not in damaged}
-    return set(places)
-
-
-def _is_sound(shard: Path) -> bool:
-    try:
-        status = shard.stat()
-        _check(shard, status.st_size, status.st_ctime_ns)
-    except (OSError, RaysearchError):
-        return False
-    return True
+def _intact(shards: Iterable[Index]) -> Iterator[Index]:
+    """A store's shards are checked only when a trial reads them, or the driver would fetch them all."""
+    for shard in shards:
+        with suppress(OSError, RaysearchError):
+            if not uris.is_remote(shard.uri):
+                status = Path(shard.uri).stat()
+                _check(shard.uri, status.st_size, status.st_ctime_ns)
+            yield shard
 
 
 @functools.cache
-def _check(shard: Path, size: int, changed_ns: int) -> None:
-    _read_values(shard)
+def _check(shard: str, size: int, changed_ns: int) -> None:
+    try:
+        _read(shard, ["values"])
+    except (OSError, ValueError, pa.ArrowException) as error:
+        _discard_if_damaged(shard, error)
+        raise RaysearchError(str(error)) from error
 
 
-def _discard(shard: Path) -> None:
-    with suppress(OSError):
-        shard.unlink()
+def _index(shard: str) -> Index | None:
+    try:
+        table = _read(shard, ["digest", "frames"])
+        return Index(shard, table.column("digest").to_pylist(), np.array(table.column("frames"), np.int64))
+    except (OSError, KeyError, ValueError, pa.ArrowException) as error:
+        _discard_if_damaged(shard, error)
+        return None
 
 
-def _own_name(shard: Path) -> bytes:
-    return f"{shard.parent.name}/{shard.name}".encode()
+def _discard_if_damaged(shard: str, error: Exception) -> None:
+    """The system's own errors say nothing of the file's content, and nor do a store's."""
+    if not getattr(error, "errno", None) and "AWS Error" not in str(error):
+        with suppress(OSError):
+            system, path = uris.store_of(shard)
+            system.delete_file(path)
 
 
-def _read(shard: Path, columns: list[str]) -> pa.Table:
-    with pa.memory_map(str(shard)) as file:
+def _own_name(path: str) -> bytes:
+    return "/".join(path.split("/")[-2:]).encode()
+
+
+def _read(shard: str, columns: list[str]) -> pa.Table:
+    system, path = uris.store_of(shard)
+    with system.open_input_file(path) as file:
         parquet = pq.ParquetFile(file, page_checksum_verification=True)
-        table = parquet.read(columns, use_threads=False)
-        if (parquet.schema_arrow.metadata or {}).get(_NAME) != _own_name(shard) or len(
-            table
-        ) != parquet.metadata.num_rows:
+        table, metadata = parquet.read(columns, use_threads=False), parquet.schema_arrow.metadata or {}
+        if metadata.get(_NAME) != _own_name(path) or len(table) != parquet.metadata.num_rows:
             raise ValueError("it is not the shard that its name says")
         return table
-
-
-def _locate(digests: set[str], front_end: FrontEnd, cache: Path) -> dict[str, _Place]:
-    places: dict[str, _Place] = {}
-    for shard in sorted((cache / front_end.key).glob("*.parquet")):
-        try:
-            index = _read(shard, ["digest", "frames"]).to_pydict()
-            rows = enumerate(zip(index["digest"], index["frames"], strict=True))
-        except (OSError, KeyError, ValueError, pa.ArrowException) as error:
-            if not getattr(error, "errno", None):  # The system's own errors say nothing of the file's content.
-                _discard(shard)
-            continue
-        places |= {digest: _Place(shard, row, frames) for row, (digest, frames) in rows if digest in digests}
-    return places
-
-
-def _read_values(shard: Path) -> pa.ChunkedArray:
-    try:
-        return _read(shard, ["values"]).column(0)
-    except (OSError, ValueError, pa.ArrowException) as error:
-        raise RaysearchError(f"{shard} is damaged ({error}). Run the command again to compute it anew.") from error

@@ -9,14 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
+from raysearch.audio import uris
 from raysearch.audio.waveform import SAMPLE_RATE, Waveform
 from raysearch.corpus.corpus import Clip
+from raysearch.corpus.probe import Source
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Hardware
 from raysearch.features.front_end import FrontEnd, extract
 from raysearch.features.treated import bare, copy_number
 from raysearch.shards.cache import value_type
-from raysearch.shards.source import Source
 
 MAX_SHARD_BYTES = 200 * 10**9
 """What one call may add to the cache."""
@@ -40,10 +41,6 @@ class ClipBatch:
     front_ends: tuple[FrontEnd, ...]
 
     @property
-    def pairs(self) -> int:
-        return len(self.clips) * len(self.front_ends)
-
-    @property
     def is_costly(self) -> bool:
         return any(front_end.wants_gpu for front_end in self.front_ends)
 
@@ -59,24 +56,29 @@ def plan(clips: Sequence[Clip], lacking: Mapping[FrontEnd, set[str]], slots: int
     for clip in {clip.digest: clip for clip in clips}.values():
         wanted = tuple(front_end for front_end, digests in lacking.items() if clip.digest in digests)
         if wanted:
-            source = Source(clip.path, clip.uri, clip.start_s, clip.end_s, clip.digest, clip.seconds)
+            source = Source(clip.uri, clip.start_s, clip.end_s, clip.digest, clip.path, clip.seconds)
             groups.setdefault(wanted, []).append(source)
     batches = [batch for wanted, group in groups.items() for batch in _cut(ClipBatch(group, wanted), slots)]
     return sorted(batches, key=lambda batch: not batch.is_costly)
 
 
-def check_room(expected_bytes: float, cache: Path, written_bytes: float = 0) -> None:
-    """`expected_bytes` is the whole call's need, of which `written_bytes` are on the disk already."""
+def check_room(expected_bytes: float, cache: str, is_mapped_here: bool) -> None:
+    """Trials read features as float32 from a file on their own node, which is up to twice the shards' size."""
     advice = "Search fewer front ends (windows, bands or encoders), or use fewer clips."
     need = f"The features would take about {expected_bytes / 1e9:,.1f} GB"
     if expected_bytes > MAX_SHARD_BYTES:
         raise RaysearchError(f"{need}, above the limit of {MAX_SHARD_BYTES / 1e9:g} GB. {advice}")
+    if uris.is_remote(cache):
+        return
     try:
-        cache.mkdir(parents=True, exist_ok=True)
+        Path(cache).mkdir(parents=True, exist_ok=True)
         free = shutil.disk_usage(cache).free
     except OSError as error:
         raise RaysearchError(f"Features cannot be kept in {cache}: {error}") from error
-    if expected_bytes - written_bytes > free - DISK_RESERVE_BYTES:
+    if is_mapped_here:
+        expected_bytes *= 3
+        need += f", and up to {expected_bytes / 1e9:,.1f} GB while they are in use"
+    if expected_bytes > free - DISK_RESERVE_BYTES:
         raise RaysearchError(
             f"{need}, but the disk of {cache} has {free / 1e9:,.1f} GB free, "
             f"of which {DISK_RESERVE_BYTES / 1e9:g} GB must stay so. {advice}"
@@ -136,10 +138,10 @@ def _expected_bytes(clip: Source, sizes: tuple[float, float]) -> float:
 
 @cache
 def _sizes(front_ends: tuple[FrontEnd, ...]) -> tuple[float, float]:
-    """Bytes a clip and bytes a second, from two made-up clips. Encoders are left out: loading one takes seconds."""
+    """Bytes a clip and bytes a second, from two made-up clips. An encoder, which is slow to load, says its own."""
     noise = _noise()
     cheap = [bare(front_end) for front_end in front_ends if not front_end.wants_gpu]
     features = extract(cheap, [noise[:SAMPLE_RATE], noise])
     one_s, three_s = (sum(features[key][clip].size * value_type(key).itemsize for key in cheap) for clip in (0, 1))
     per_second = max(three_s - one_s, 0) / 2
-    return max(one_s - per_second, 0), per_second
+    return max(one_s - per_second, 0) + sum(4 * bare(each).values_a_clip for each in front_ends), per_second

@@ -1,15 +1,23 @@
 """Brings the cache up to date: shards for whichever clips and front ends it lacks."""
 
+import secrets
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
+from raysearch.audio import uris
 from raysearch.corpus.corpus import Clip
 from raysearch.features.front_end import FrontEnd
-from raysearch.shards.cache import lacking, needed, remove_abandoned, write_shard
-from raysearch.shards.plan import ClipBatch, check_room, plan
-from raysearch.shards.stages import Outcome
+from raysearch.shards.cache import lacking, needed, remove_abandoned
+from raysearch.shards.plan import check_room, plan
+
+if TYPE_CHECKING:
+    from raysearch.cluster.fleet import Fleet
+    from raysearch.shards.pipeline import Stage
 
 
 @dataclass(frozen=True)
@@ -23,16 +31,16 @@ class Prepared:
 def prepare(
     clips: Sequence[Clip],
     front_ends: Iterable[FrontEnd],
-    cache: Path,
-    progress: Callable[[int, int], object] | None = None,
-    gpus: int = 0,
+    cache: Path | str,
+    progress: Callable[[int, int], object] = lambda done, total: None,
+    fleet: "Fleet | None" = None,
     trained_on: Iterable[int] = (),
 ) -> Prepared:
-    """Needs Ray, with CPUs that no trial holds, unless nothing is missing.
+    """Needs Ray, with CPUs that no trial holds, unless nothing is missing. Without a `fleet` it uses no GPU.
 
     `progress` hears how many of the missing pairs are done. Finished shards stay if the call is interrupted.
     """
-    cache = cache.absolute()
+    cache = uris.absolute(str(cache))
     wanted = needed(clips, front_ends, trained_on)
     absent = lacking(wanted, cache)
     total = sum(map(len, absent.values()))
@@ -40,50 +48,43 @@ def prepare(
     if not total:
         return prepared
 
-    import ray
-
+    from raysearch.cluster.capacity import present_hardware
+    from raysearch.cluster.fleet import Fleet
+    from raysearch.cluster.session import is_embedded
+    from raysearch.shards.pipeline import run_stages
     from raysearch.shards.shared import require_ray
+    from raysearch.shards.stages import wanted_rows
 
     require_ray()
-    for_gpus = {front_end: absent[front_end] for front_end in absent if gpus and front_end.wants_gpu}
+    fleet = fleet or Fleet(present_hardware())
+    hardware = fleet.hardware
+    for_gpus = {front_end: absent[front_end] for front_end in absent if hardware.gpus and front_end.wants_gpu}
     for_cpus = {front_end: absent[front_end] for front_end in absent if front_end not in for_gpus}
-    cpus = max(int(ray.cluster_resources().get("CPU", 0)), 1)
-    passes = [(plan(clips, for_cpus, cpus), 0), (plan(clips, for_gpus, gpus), gpus)]
-    room = _Room([batch for batches, _ in passes for batch in batches], cache)
+    passes = {"cpu": plan(clips, for_cpus, hardware.cpus), "cuda": plan(clips, for_gpus, hardware.gpus)}
+    check_room(sum(batch.expected_bytes for batches in passes.values() for batch in batches), cache, is_embedded())
     remove_abandoned(absent, cache)
 
-    from raysearch.shards.pipeline import run_batches
-
     done = 0
-    report = progress or (lambda done, total: None)
-    report(done, total)
-    for batches, cards in filter(lambda each: each[0], passes):
-        with closing(run_batches(batches, cache, cards)) as outcomes:
-            for outcome in outcomes:
-                for name, table in outcome.unwritten.items():
-                    write_shard(table, cache / name)
-                room.take(outcome)
-                done += outcome.pairs
-                report(done, total)
+    progress(done, total)
+    for device, batches in filter(itemgetter(1), passes.items()):
+        stages = _stages(absent, device, cache, is_embedded())
+        with closing(run_stages(list(map(wanted_rows, batches)), stages, fleet)) as written:
+            for shards in written:
+                done += sum(shards.column("clips").to_pylist())
+                progress(done, total)
     return prepared
 
 
-class _Room:
-    """Checks the disk before any work, and again once an encoder's first batch shows how large its shards are."""
+def _stages(front_ends: Iterable[FrontEnd], device: str, cache: str, is_one_node: bool) -> "list[Stage]":
+    """No audio and no features pass through the driver."""
+    from raysearch.shards.pipeline import Stage
+    from raysearch.shards.stages import feature_rows, with_local_audio, write_shards
 
-    def __init__(self, batches: Sequence[ClipBatch], cache: Path) -> None:
-        self._cache = cache
-        self._expected_bytes = sum(batch.expected_bytes for batch in batches)
-        self._written_bytes = 0
-        costly = [batch for batch in batches if batch.is_costly]
-        self._costly_pairs = sum(batch.pairs for batch in costly)
-        self._costly_seconds = sum(clip.seconds for batch in costly for clip in batch.clips)
-        check_room(self._expected_bytes, cache)
-
-    def take(self, outcome: Outcome) -> None:
-        self._written_bytes += outcome.size_bytes
-        if outcome.is_costly and self._costly_pairs > outcome.pairs:
-            # The shards may grow with the clips or with their length: refuse only what is too large either way.
-            share = max(outcome.pairs / self._costly_pairs, outcome.seconds / (self._costly_seconds or 1))
-            check_room(max(self._expected_bytes, outcome.size_bytes / share), self._cache, self._written_bytes)
-            self._costly_pairs = 0
+    run, by_key = secrets.token_hex(8), {front_end.key: front_end for front_end in front_ends}
+    extract = partial(feature_rows, front_ends=by_key, device=device, run=run)
+    write = partial(write_shards, cache=cache)
+    workers: Literal["cpus", "gpus"] = "gpus" if device == "cuda" else "cpus"
+    reading = [] if is_one_node else [Stage(partial(with_local_audio, run=run), "head")]
+    if is_one_node or uris.is_remote(cache):
+        return [*reading, Stage(lambda rows: write(extract(rows)), workers)]
+    return [*reading, Stage(extract, workers), Stage(write, "head")]

@@ -3,27 +3,14 @@
 import os
 from collections.abc import Hashable
 from functools import lru_cache
-from typing import NamedTuple
 
 from raysearch.audio import uris
 from raysearch.audio.decode import AudioError, decode, load, opened
 from raysearch.audio.waveform import Waveform
-from raysearch.corpus.listing import Entry
-from raysearch.corpus.probe import clip_digest, hash_content, hash_files
+from raysearch.corpus.probe import Source, clip_digest, hash_content, hash_files
 
 # A larger file, such as a video, is decoded where it lies: its waveform is the smaller of the two.
 _LARGEST_BYTES = 20 * 10**6
-
-
-class Source(NamedTuple):
-    """What a worker needs of a Clip. It has no label, and pickles far faster."""
-
-    path: str
-    uri: str
-    start_s: float | None
-    end_s: float | None
-    digest: str
-    seconds: float
 
 
 def fetched(clip: Source, run: str) -> bytes | Waveform:
@@ -50,8 +37,7 @@ def decoded(clip: Source, audio: bytes | Waveform) -> Waveform:
 
 
 def _check_unchanged(clip: Source, run: str) -> None:
-    entry = Entry(path=clip.path, uri=clip.uri, start_s=clip.start_s, end_s=clip.end_s)
-    if clip_digest(_file_digest(clip.uri, _version(clip.uri), run), entry) != clip.digest:
+    if clip_digest(_file_digest(clip.uri, _version(clip.uri), run), clip.start_s, clip.end_s) != clip.digest:
         raise AudioError("changed after the corpus was read. Run the command again.", clip.path)
 
 
@@ -66,7 +52,7 @@ def _version(uri: str) -> Hashable:
 @lru_cache(maxsize=4096)
 def _file_digest(uri: str, version: Hashable, run: str) -> str:
     """A long recording is hashed once a worker, not once a segment."""
-    (probe,) = hash_files([uri])
+    (probe,) = hash_files([Source(uri)])
     if probe.problem:
         raise AudioError(probe.problem, uri)
     return probe.digest

@@ -1,16 +1,16 @@
-"""What happens to one batch on a worker: its audio is fetched, decoded once, and put through its front ends."""
+"""The stages from rows of clips to shards. A clip's audio is fetched and decoded once for all its front ends."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from raysearch.audio import uris
 from raysearch.audio.waveform import SAMPLE_RATE, Waveform
-from raysearch.features.front_end import extract
+from raysearch.features.front_end import FrontEnd, extract
 from raysearch.shards.cache import shard_name, shard_rows, shard_table, write_shard
+from raysearch.shards.pipeline import clip_rows, clips_in
 from raysearch.shards.plan import ClipBatch
 from raysearch.shards.source import decoded, fetched
 
@@ -18,64 +18,57 @@ from raysearch.shards.source import decoded, fetched
 _SAMPLES_AT_ONCE = 40 * SAMPLE_RATE
 
 
-@dataclass(frozen=True)
-class ShardJob:
-    batch: ClipBatch
-    run: str
-    """Differs from call to call, so that a worker does not trust what it learnt about a file in an earlier one."""
-    audio: Mapping[str, bytes | Waveform] = field(default_factory=dict)
-    """By digest, for the clips that the worker cannot read itself."""
+def wanted_rows(batch: ClipBatch) -> pa.Table:
+    """A row a clip, with the keys of the `front_ends` that it lacks."""
+    keys = pa.scalar([front_end.key for front_end in batch.front_ends])
+    return clip_rows(batch.clips).append_column("front_ends", pa.repeat(keys, len(batch.clips)))
 
 
-@dataclass(frozen=True)
-class Outcome:
-    pairs: int
-    seconds: float
-    size_bytes: int
-    is_costly: bool
-    unwritten: Mapping[str, pa.Table]
-    """Shards by name, for the driver to write."""
+def with_local_audio(rows: pa.Table, run: str) -> pa.Table:
+    """Adds the `file` or the `samples` of each clip that only this node can read.
+
+    `run` differs from call to call, so that a worker does not trust what it learnt about a file in an earlier one.
+    """
+    audio = [None if uris.is_remote(clip.uri) else fetched(clip, run) for clip in clips_in(rows)]
+    files = [each if isinstance(each, bytes) else None for each in audio]
+    samples = [each.tobytes() if isinstance(each, np.ndarray) else None for each in audio]
+    for name, column in {"file": files, "samples": samples}.items():
+        rows = rows.append_column(name, pa.array(column, pa.large_binary()))
+    return rows
 
 
-def attach_local_audio(job: ShardJob) -> ShardJob:
-    """Runs on the driver's node, the only one that has its files."""
-    local = [clip for clip in job.batch.clips if not uris.is_remote(clip.uri)]
-    return replace(job, audio={clip.digest: fetched(clip, job.run) for clip in local})
-
-
-def make_shards(job: ShardJob, device: str, cache: Path | None) -> Outcome:
-    """`cache` is None where this node's disk may not be the driver's."""
-    batch = job.batch
+def feature_rows(rows: pa.Table, front_ends: Mapping[str, FrontEnd], device: str, run: str) -> pa.Table:
+    """A shard's rows for each front end in turn, with its `key`."""
+    wanted = [front_ends[key] for key in rows.column("front_ends")[0].as_py()]
     with _one_thread():
         parts = [
-            {
-                front_end: shard_rows(front_end, frames)
-                for front_end, frames in extract(batch.front_ends, waveforms, device).items()
-            }
-            for waveforms in _waveforms(job)
+            {front_end: shard_rows(front_end, frames) for front_end, frames in extract(wanted, some, device).items()}
+            for some in _waveforms(rows, run)
         ]
-    digests = [clip.digest for clip in batch.clips]
-    shards = {
-        shard_name(front_end, digests): shard_table(digests, [part[front_end] for part in parts])
-        for front_end in batch.front_ends
-    }
-    if cache:
-        for name, table in shards.items():
-            write_shard(table, cache / name)
-    seconds = sum(clip.seconds for clip in batch.clips)
-    size_bytes = sum(table.nbytes for table in shards.values())
-    return Outcome(batch.pairs, seconds, size_bytes, batch.is_costly, {} if cache else shards)
+    digests = rows.column("digest").to_pylist()
+    shards = {front_end.key: shard_table(digests, [part[front_end] for part in parts]) for front_end in wanted}
+    return pa.concat_tables(table.append_column("key", pa.repeat(key, len(rows))) for key, table in shards.items())
 
 
-def _waveforms(job: ShardJob) -> Iterator[Sequence[Waveform]]:
+def write_shards(features: pa.Table, cache: str) -> pa.Table:
+    """A row for each shard, with its number of `clips`."""
+    keys, firsts, counts = np.unique(features.column("key").to_pylist(), return_index=True, return_counts=True)
+    for key, first, count in zip(keys, firsts, counts, strict=True):
+        shard = features.slice(first, count).drop_columns("key")
+        write_shard(shard, uris.join(cache, shard_name(key, shard.column("digest").to_pylist())))
+    return pa.table({"clips": counts})
+
+
+def _waveforms(rows: pa.Table, run: str) -> Iterator[Sequence[Waveform]]:
     waveforms: list[Waveform] = []
-    samples = 0
-    for clip in job.batch.clips:
-        waveforms.append(decoded(clip, job.audio[clip.digest] if clip.digest in job.audio else fetched(clip, job.run)))
-        samples += len(waveforms[-1])
-        if samples >= _SAMPLES_AT_ONCE:
+    total = 0
+    for at, clip in enumerate(clips_in(rows)):
+        file, samples = (rows[name][at].as_py() if name in rows.column_names else None for name in ("file", "samples"))
+        waveforms.append(np.frombuffer(samples, np.float32) if samples else decoded(clip, file or fetched(clip, run)))
+        total += len(waveforms[-1])
+        if total >= _SAMPLES_AT_ONCE:
             yield waveforms
-            waveforms, samples = [], 0
+            waveforms, total = [], 0
     if waveforms:
         yield waveforms
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from raysearch.errors import RaysearchError
-from raysearch.families.base import Family, Section, Situation
+from raysearch.families.base import Family, Hardware, Resources, Section, Situation
 from raysearch.families.registry import find_family
 from raysearch.families.waveform_settings import treated_front_ends, with_waveform
 from raysearch.features.front_end import FrontEnd
@@ -133,7 +133,19 @@ class Space:
 
     @cached_property
     def relative_cost(self) -> float:
-        return self.family.cost_of(self.config(self._known_valid))
+        return self.family.cost_of(self._typical)
+
+    def share(self, hardware: Hardware) -> Resources:
+        """Of a typical trial."""
+        return self.family.resources(self._typical, hardware)
+
+    @property
+    def wants_gpu(self) -> bool:
+        return bool(self.share(Hardware(1, 1)).gpus) or any(f.wants_gpu for f in self.family.front_ends(self._typical))
+
+    @cached_property
+    def _typical(self) -> Section:
+        return self.config(self._known_valid)
 
     @property
     def copies(self) -> int:

@@ -10,7 +10,6 @@ from raysearch.features.treated import with_copies
 from raysearch.shards.cache import lacking, needed
 from raysearch.shards.plan import extraction_seconds
 from raysearch.shards.prepare import prepare
-from raysearch.sweeps.inputs import trained_on
 from raysearch.sweeps.sweep import Sweep
 
 _TIMED_FOR_S = 10.0
@@ -27,12 +26,14 @@ class Extractions:
             name: [with_copies(rung.front_ends(), rung.copies) for rung in space.rungs]
             for name, space in sweep.spaces.items()
         }
-        self._trained_on = trained_on(sweep.inputs.partitions.values())
+        self._trained_on = sweep.inputs.trained_on
         wanted = [front_end for rungs in self._front_ends.values() for rung in rungs for front_end in rung]
         seconds = {clip.digest: clip.seconds for clip in self._clips}
         self._lacking_audio_s = {
             front_end: sum(seconds[digest] for digest in digests)
-            for front_end, digests in lacking(needed(self._clips, wanted, self._trained_on), sweep.store.cache).items()
+            for front_end, digests in lacking(
+                needed(self._clips, wanted, self._trained_on), sweep.features.cache
+            ).items()
             if digests
         }
 
@@ -66,7 +67,7 @@ class Extractions:
         sweep, front_ends = self._sweep, list(front_ends)
         sweep.progress.stage("shards")
         watch = watch or sweep.progress.advance
-        prepare(self._clips, front_ends, sweep.store.cache, watch, sweep.hardware.gpus, self._trained_on)
+        prepare(self._clips, front_ends, sweep.features.cache, watch, sweep.fleet, self._trained_on)
         for front_end in front_ends:
             self._lacking_audio_s.pop(front_end, None)
 

@@ -49,13 +49,15 @@ class Fits:
         self._labels, self._growth = ray.put(labels), len(known) / len(self._partition.train)
         self._warm_starts = {family: ray.put(model.state) for family, model in sweep.inputs.warm_start.models.items()}
         self._shares: dict[Study, Resources] = {}
+        self._ended_with: dict[str, Resources] = {}
 
     def share(self, spend: Fitting) -> Resources | None:
         """For a new trial it is that of the space's last one, if there was one."""
         if isinstance(spend, NewTrial):
             return self._shares.get(spend.study)
         trials = [spend.trial] if isinstance(spend, Refit) else spend.members
-        return max((self._resources(self._outer.recipe(trial)) for trial in trials), key=lambda share: share.gpus)
+        shares = (self._ended_with.get(trial) or self._resources(self._outer.recipe(trial)) for trial in trials)
+        return max(shares, key=lambda share: share.gpus)
 
     def assign(self, spend: Fitting) -> Assignment | None:
         """None if a space turns out to hold no other configuration."""
@@ -102,6 +104,8 @@ class Fits:
             front_ends = Recipe(record.config).front_ends
             record.footprint = self._sweep.inputs.gauge.footprint(front_ends) | {record.name: report.cost}
         self._outer.records[record.name] = record
+        if report.resources:
+            self._ended_with[record.name] = report.resources
         # The files reach the disk before the record that promises them.
         self._evidence.clear(record.name)
         self._evidence.add_weights(record.name, report.weights)
@@ -169,7 +173,7 @@ class Fits:
         sweep = self._sweep
         references = sweep.references(recipe.front_ends, recipe.waveform.copies)
         return {
-            "resources": self._resources(recipe),
+            "resources": (isinstance(spend, Refit) and self.share(spend)) or self._resources(recipe),
             "deadline": _finite(spend.deadline),
             "recipe": recipe,
             "features": {bare(front_end): reference for front_end, reference in references.items()},

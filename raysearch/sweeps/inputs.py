@@ -1,7 +1,7 @@
 """Reads and checks everything that a request names, before Ray starts."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ import numpy as np
 from raysearch.audio.decode import load
 from raysearch.corpus.corpus import Clip, Corpus, Indices
 from raysearch.corpus.heard import Heard
+from raysearch.corpus.probe import Prober, on_threads
 from raysearch.corpus.splits import Partition, final_partition, given_partition, outer_partitions
 from raysearch.errors import RaysearchError, suggest
 from raysearch.evaluation.metrics import check_metric
@@ -59,6 +60,10 @@ class Inputs:
         return [*self.corpus.clips, *self.unlabelled]
 
     @cached_property
+    def trained_on(self) -> Indices:
+        return trained_on(self.partitions.values())
+
+    @cached_property
     def heard(self) -> dict[str, Heard]:
         """What each outer fold's models learn from."""
         by_fold = {}
@@ -104,11 +109,14 @@ class Inputs:
         }
 
 
-def read_inputs(request: SweepRequest, store: Store) -> Inputs:
+def read_inputs(
+    request: SweepRequest, store: Store, prober: Callable[[list[Path]], Prober] = lambda code: on_threads
+) -> Inputs:
+    """`prober` is told where the code of the user's own families lies, in case it has to start Ray."""
     spaces = read_spaces(request.spaces, request.skip_spaces)
     grid = Grid.read(request.robustness_grid) if request.robustness_grid else DEFAULT_GRID
     notes: list[str] = []
-    corpus = read_for_sweep(request, store, notes)
+    corpus = read_for_sweep(request, store, notes, prober([space.code for space in spaces if space.code]))
     metric = request.metric or _default_metric(request, corpus.task, store)
     check_metric(metric, corpus.task)
     if request.min_sensitivity and corpus.task.positive is None:

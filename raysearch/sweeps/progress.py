@@ -38,6 +38,10 @@ class Progress:
         self.status.done, self.status.total = done, total or self.status.total
         self.tick()
 
+    def wait(self, waiting_for: str | None) -> None:
+        self.status.waiting_for = waiting_for
+        self.tick()
+
     def tick(self, force: bool = False) -> None:
         now, status = time.time(), self.status
         if not force and now - self._shown_at < _SHOW_EVERY_S:
@@ -69,6 +73,7 @@ class Progress:
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
         self.status.state = "finished" if error is None else "failed" if isinstance(error, Exception) else "interrupted"
         self.status.error = str(error) if isinstance(error, Exception) else None
+        self.status.waiting_for = None
         for space in self.status.spaces.values():
             space.running = 0
         with contextlib.suppress(OSError):  # On a full disk, the error that matters has been raised already.

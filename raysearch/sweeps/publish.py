@@ -11,9 +11,7 @@ from raysearch.reporting.tables import REPORT_FILE
 from raysearch.search.journal import read_trials
 from raysearch.sweeps.store import Store
 from raysearch.tracking import connection
-from raysearch.tracking.tracker import Tracker
-
-MLFLOW_TIMEOUT_S = 120.0
+from raysearch.tracking.tracker import TIMEOUT_S, Tracker
 
 
 def save_with_report(store: Store, results: Results, trials: Sequence[TrialRecord]) -> None:
@@ -31,7 +29,7 @@ def publish(store: Store) -> str | None:
             tracker.trial(record)
         if store.has_results:
             tracker.results(store.results())
-        return tracker.close(MLFLOW_TIMEOUT_S)
+        return tracker.close()
 
 
 def register_row(store: Store, model: str | None) -> str:
@@ -44,7 +42,7 @@ def register_row(store: Store, model: str | None) -> str:
         client = connection.connect(store.workdir)
         from raysearch.tracking.mirror import Mirror
 
-        with FileLock(store.folder / connection.WRITER_LOCK, timeout=MLFLOW_TIMEOUT_S):
+        with FileLock(store.folder / connection.WRITER_LOCK, timeout=TIMEOUT_S):
             return Mirror(client, store.workdir, results.sweep, store.folder).register(results, row)
     except RaysearchError:
         raise

@@ -2,27 +2,32 @@
 
 import shutil
 import time
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Protocol
 
+from raysearch.audio import uris
 from raysearch.budget.clock import Clock
+from raysearch.cluster.fleet import Fleet
 from raysearch.cluster.session import connect
 from raysearch.records import MAIN_FOLD, Results
 from raysearch.robust.measure import Robustness
 from raysearch.search.journal import read_trials
+from raysearch.shards.probing import prober
+from raysearch.shards.shared import SharedFeatures
 from raysearch.sweeps.answer import save_answer
 from raysearch.sweeps.fits import Checkpoints
 from raysearch.sweeps.inputs import read_inputs
 from raysearch.sweeps.leaderboard import best_trials, leaderboard
 from raysearch.sweeps.next_steps import advise, on_few_speakers
 from raysearch.sweeps.progress import Progress, Watcher
-from raysearch.sweeps.publish import MLFLOW_TIMEOUT_S, publish, save_with_report
+from raysearch.sweeps.publish import publish, save_with_report
 from raysearch.sweeps.request import SweepRequest
 from raysearch.sweeps.searching import Search
 from raysearch.sweeps.selection import as_asked, final_rows
 from raysearch.sweeps.settings import asks_for_more, check_same_sweep, continued, resolve
-from raysearch.sweeps.store import Store
+from raysearch.sweeps.store import CACHE, Store, SweepSettings
 from raysearch.sweeps.sweep import Sweep
 from raysearch.sweeps.testing import test_results
 from raysearch.tracking.tracker import Tracker
@@ -52,7 +57,15 @@ def run_sweep(
             stack.enter_context(backup.following())
         progress = stack.enter_context(Progress(request.name, clock, watcher))
         progress.stage("corpus")
-        inputs = read_inputs(request, store)
+        inputs = read_inputs(
+            request, store, lambda code: prober(lambda: stack.enter_context(connect(address, code)), address)
+        )
+        # A plain path is on the head alone, where the cache is anyway.
+        shards = (
+            uris.join(request.storage, CACHE)
+            if address and uris.is_remote(request.storage or "") and request.storage
+            else str(store.cache)
+        )
         if _failed_outright(store):  # Nothing is lost, and the user may have mended a space or a family since.
             shutil.rmtree(store.folder)
         stored = store.settings() if store.has_begun else None
@@ -65,23 +78,43 @@ def run_sweep(
             clock.resume(status.searched_s if stored.request.budget_s else 0.0, stored.request.search_only)
 
         progress.stage("starting Ray")
-        with connect(address, inputs.code) as hardware:
-            settings = (
-                continued(stored, inputs, hardware, clock.spent_before_s) if stored else resolve(inputs, hardware)
-            )
-            progress.store, progress.status.metric = store, settings.record.ranked_by
-            progress.tick(force=True)  # Marks the sweep as running before its stored request changes.
-            store.save(settings)
-            tracker = stack.enter_context(Tracker(store.workdir, settings.record, store.folder))
-            sweep = Sweep(store, settings, inputs, hardware, clock, progress, list(inputs.notes))
-            search = Search(sweep, _checkpoints(store, backup, address), tracker.trial, is_embedded=address is None)
+        neighbours = store.neighbours if address else lambda: 0
+        with (
+            connect(address, inputs.code) as largest,
+            Fleet(largest, clock.end - time.time(), neighbours, progress.wait) as fleet,
+            SharedFeatures(inputs.all_clips, inputs.trained_on, shards, store.scratch) as features,
+        ):
+
+            @contextmanager
+            def searching(settings: SweepSettings) -> Iterator[tuple[Sweep, Search, Tracker]]:
+                progress.store, progress.status.metric = store, settings.record.ranked_by
+                progress.tick(force=True)  # Marks the sweep as running before its stored request changes.
+                store.save(settings)
+                with Tracker(store.workdir, settings.record, store.folder) as tracker:
+                    sweep = Sweep(store, settings, inputs, fleet, features, clock, progress, notes)
+                    yield sweep, Search(sweep, _checkpoints(store, backup, address), tracker.trial), tracker
+
+            notes, on_cpus = list(inputs.notes), [space for space in inputs.spaces if not space.wants_gpu]
+            if len(on_cpus) < len(inputs.spaces):
+                fleet.begin_proof()
+            if fleet.awaits_gpu_worker and on_cpus and not stored:
+                with searching(stored := resolve(inputs, fleet.hardware, on_cpus)) as (_, search, _):
+                    search.run_meanwhile()
+            fleet.want(0)
+            fleet.await_proof()
+            if stored:
+                settings = continued(stored, inputs, fleet.hardware, clock.spent_before_s)
+            else:
+                settings = resolve(inputs, fleet.hardware, inputs.spaces)
+            sweep, search, tracker = stack.enter_context(searching(settings))
             search.run()
+            notes += fleet.remarks()
             results = _search_results(sweep, search) if request.search_only else _after_search(sweep, search)
             tracker.results(store.results())
         shutil.rmtree(store.scratch, ignore_errors=True)
         if backup:
             backup.drop_checkpoints()
-        return _with_note(results, tracker.close(MLFLOW_TIMEOUT_S))
+        return _with_note(results, tracker.close())
 
 
 def _failed_outright(store: Store) -> bool:
@@ -96,7 +129,7 @@ def _checkpoints(store: Store, backup: Backup | None, address: str | None) -> Ch
 
 def _search_results(sweep: Sweep, search: Search) -> Results:
     main = search.evidence[MAIN_FOLD]
-    results = Results(sweep=sweep.settings.record.model_copy(deep=True), models=[])
+    results = Results(sweep=sweep.settings.record.model_copy(deep=True), models=[], usage=sweep.fleet.usage())
     if sweep.inputs.request.official_dev:
         results.models = best_trials(main)
         sweep.notes.append("Each score is the best of many on the same dev clips, so expect less on new ones.")
@@ -124,6 +157,7 @@ def _after_search(sweep: Sweep, search: Search) -> Results:
     stage = Robustness(sweep.pool, sweep.hardware, sweep.corpus, inputs.partitions, models, results)
     stage.run(inputs.grid, inputs.test_corpora, sweep.clock.robustness_deadline())
     sweep.progress.stage("report")
+    results.usage = sweep.fleet.usage()
     results.sweep.notes = list(dict.fromkeys([*results.sweep.notes, *sweep.notes]))
     save_with_report(sweep.store, results, search.records)
     return results

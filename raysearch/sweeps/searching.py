@@ -1,5 +1,7 @@
 """The search stage: spends the budget as the planner says, and keeps the leader on disk."""
 
+import math
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -32,19 +34,18 @@ LARGE_DEV_CLIPS = 1000
 
 
 class Search:
-    def __init__(
-        self, sweep: Sweep, checkpoints: Checkpoints, on_trial: Callable[[TrialRecord], None], is_embedded: bool
-    ) -> None:
+    def __init__(self, sweep: Sweep, checkpoints: Checkpoints, on_trial: Callable[[TrialRecord], None]) -> None:
         """`on_trial` hears of every finished trial, earlier ones included."""
         request = sweep.inputs.request
-        self._sweep, self._is_embedded = sweep, is_embedded
+        self._sweep, self._executor = sweep, Executor(self, sweep.fleet, request.concurrency)
+        self._is_meanwhile = False
         outer_folds = _outer_folds(sweep)
         self.evidence = {outer.name: Evidence(sweep.store, outer) for outer in outer_folds}
         self._fits = {name: Fits(sweep, each, checkpoints, on_trial) for name, each in self.evidence.items()}
         self._extractions = Extractions(sweep)
         self._studies = [study for outer in outer_folds for study in outer.studies.values()]
         self._leader = Leader(sweep, self.evidence[MAIN_FOLD])
-        costs, seconds = Costs(outer_folds, bool(sweep.hardware.gpus)), self._extractions.seconds
+        costs, seconds = Costs(outer_folds, sweep.hardware), self._extractions.seconds
         admission = Admission(outer_folds, costs, sweep.pool.slots, request.budget_s, seconds, bool(request.spaces))
         self.planner = Planner(admission, sweep.clock, request.trials, () if request.spaces else portfolio_order())
         self._extraction: Extraction | None = None
@@ -55,7 +56,13 @@ class Search:
     def records(self) -> list[TrialRecord]:
         return [record for study in self._studies for record in study.records]
 
-    def run(self) -> None:
+    def run_meanwhile(self) -> None:
+        """Only while the sweep waits for its first GPU worker. Another search then takes up what this one leaves."""
+        self._is_meanwhile = True
+        self._spend()
+        self._leader.save_if_due(at_once=True)
+
+    def _spend(self) -> None:
         """Ray Data waits for ever while fits hold every CPU, so the two take turns."""
         from raysearch.execution.tuner import run_on_tune
 
@@ -64,16 +71,19 @@ class Search:
         if scored:  # The cache may have been emptied since.
             used = {(recipe.front_ends, recipe.waveform.copies) for recipe in scored}
             self._extractions.make(front_end for each in used for front_end in with_copies(*each))
-        executor = Executor(self, self._sweep.hardware, self._sweep.pool.slots)
-        while (has_fits := executor.has_work()) or self._extraction:
+        while (has_fits := self._executor.has_work()) or self._extraction:
             if has_fits:
                 self._show_stage()
-                run_on_tune(executor)
+                self._sweep.fleet.await_cpu()
+                run_on_tune(self._executor)
             elif self._extraction:
                 self._leader.save_if_due(at_once=True)
                 extraction, self._extraction = self._extraction, None
                 if rest_s := self._extractions.run(extraction):
                     self.planner.admission.abandon(extraction, rest_s)
+
+    def run(self) -> None:
+        self._spend()
         self._sweep.progress.end_search()
         self.tick()
         for outer in self.planner.outer_folds:
@@ -91,6 +101,8 @@ class Search:
         # Under a budget the planner's order outranks a worker's reuse.
         for is_choosy in (True, False) if self._sweep.clock.budget_s is None and freed else (False,):
             for spend in self.planner.wanted():
+                if self._is_meanwhile and (self.planner.is_settling or not self._sweep.fleet.awaits_gpu_worker):
+                    return None
                 if isinstance(spend, Extraction):
                     self._extraction = spend
                     return None
@@ -101,17 +113,30 @@ class Search:
                     return self._begun(spend, assignment)
         return None
 
-    def neighbours(self) -> int:
-        return 0 if self._is_embedded else self._sweep.store.neighbours()
-
     def tick(self) -> None:
         self._leader.save_if_due()
         progress = self._sweep.progress
-        if self.planner.is_settling and progress.status.stage == "search":
+        if self.planner.is_settling and progress.status.stage == "search" and not self._is_meanwhile:
             self._show_stage()
         if progress.status.stage == "search":
             progress.advance(sum(len(study.records) for study in self._studies))
-        progress.tick()
+        self._ask_for_workers()
+        self.planner.admission.slots = self._sweep.pool.slots
+
+    def _ask_for_workers(self) -> None:
+        """For all the trials to come while there is a search, and then only for the fits in hand."""
+        request, fleet, shares = self._sweep.inputs.request, self._sweep.fleet, self._executor.shares
+        cpus, gpus = len(shares), math.ceil(sum(share.gpus for share in shares))
+        if not self.planner.is_settling:
+            to_come = self._trials_in_all() or sys.maxsize
+            cpus = max(min(to_come - len(self.records), request.concurrency or sys.maxsize), cpus)
+            gpus = math.ceil(min(cpus * max((share.gpus for share in shares), default=0), fleet.hardware.gpus))
+        fleet.want(cpus, gpus)
+        fleet.tick()
+
+    def _trials_in_all(self) -> int | None:
+        trials = self._sweep.inputs.request.trials
+        return trials and sum(min(trials, study.space.size or trials) for study in self._studies)
 
     def _begun(self, spend: Fitting, assignment: Assignment) -> Assignment:
         self.planner.begin(spend)
@@ -130,13 +155,12 @@ class Search:
         return replace(assignment, on_end=end)
 
     def _show_stage(self) -> None:
-        progress, trials = self._sweep.progress, self._sweep.inputs.request.trials
-        if self.planner.is_settling:
+        progress = self._sweep.progress
+        if self.planner.is_settling and not self._is_meanwhile:
             progress.end_search()
             progress.stage("final models")
         else:
-            total = trials and sum(min(trials, study.space.size or trials) for study in self._studies)
-            progress.stage("search", total, done=len(self.records))
+            progress.stage("search", self._trials_in_all(), done=len(self.records))
 
     def _show_spaces(self) -> None:
         spaces = {name: SpaceStatus() for name in self._sweep.spaces}

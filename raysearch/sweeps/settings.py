@@ -34,7 +34,8 @@ _AFTER_THE_SEARCH = (
 )
 
 
-def resolve(inputs: Inputs, hardware: Hardware) -> SweepSettings:
+def resolve(inputs: Inputs, hardware: Hardware, spaces: Sequence[Space]) -> SweepSettings:
+    """With those of its spaces. `continued` takes up the others."""
     request, corpus = inputs.request, inputs.corpus
     request = located(request)
     record = SweepRecord(
@@ -52,7 +53,7 @@ def resolve(inputs: Inputs, hardware: Hardware) -> SweepSettings:
     )
     code = [str(path.resolve()) for path in inputs.code]
     settings = SweepSettings(record=record, request=request, identity=inputs.identity(), spaces={}, code=code)
-    _take_up(settings, inputs.spaces, inputs, hardware)
+    _take_up(settings, spaces, inputs, hardware)
     _copy_for_selection(settings)
     return settings
 
@@ -91,7 +92,7 @@ def upgrades(settings: SweepSettings, inputs: Inputs, hardware: Hardware) -> dic
 
 def _take_up(settings: SweepSettings, wanted: Sequence[Space], inputs: Inputs, hardware: Hardware) -> None:
     request, record = inputs.request, settings.record
-    may_drop = bool(settings.spaces) or (not request.spaces and len(wanted) > 1)
+    may_drop = bool(settings.spaces) or (not request.spaces and len(inputs.spaces) > 1)
     spaces, record.notes = suit(wanted, _situation(inputs, hardware), may_drop)
     for space in (_started_from(space, inputs.warm_start.models.get(space.family_name)) for space in spaces):
         space = space if request.spaces else with_portfolio(space)

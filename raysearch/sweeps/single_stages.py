@@ -1,15 +1,18 @@
 """Single stages that run by themselves: shards before a sweep, and robustness after one."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from raysearch.budget.clock import Clock
+from raysearch.cluster.fleet import Fleet
 from raysearch.cluster.session import connect, local_hardware
 from raysearch.corpus.read import read_corpus
 from raysearch.errors import RaysearchError
 from raysearch.execution.calls import Pool
 from raysearch.features.treated import with_copies
 from raysearch.models.bundle import read_bundle
+from raysearch.models.composite import front_ends
 from raysearch.records import MAIN_FOLD, Results
 from raysearch.robust.grid import DEFAULT_GRID, Grid
 from raysearch.robust.measure import Robustness
@@ -30,22 +33,27 @@ from raysearch.sweeps.stored_corpus import read_for_sweep
 def prepare_shards(request: SweepRequest, workdir: Path, watcher: Watcher | None = None) -> tuple[Prepared, list[str]]:
     """What was computed, and a note on each default space that was left out."""
     cache = Store(workdir.resolve(), request.name).cache
-    with Progress(request.name, Clock(None), watcher) as progress:
+    with Progress(request.name, Clock(None), watcher) as progress, ExitStack() as stack:
         progress.stage("corpus")
         spaces = read_spaces(request.spaces, request.skip_spaces)
         corpus = read_corpus(request.data, request.corpus, request.seed, cache)
-        hardware = local_hardware()
+        hardware, fleet, code = local_hardware(), None, [space.code for space in spaces if space.code]
+        if hardware.gpus and any(space.wants_gpu for space in spaces):
+            fleet = stack.enter_context(Fleet(stack.enter_context(connect(None, code))))
+            fleet.begin_proof()
+            fleet.await_proof()
+            hardware = fleet.hardware
         spaces, notes = suit(
             spaces, situation_of(corpus, hardware, request), may_drop=not request.spaces and len(spaces) > 1
         )
-        notes += [skipped.note for skipped in corpus.skipped]
-        front_ends = [front_end for space in spaces for front_end in with_copies(space.front_ends(), space.copies)]
+        notes += [*(fleet.notes if fleet else ()), *(skipped.note for skipped in corpus.skipped)]
+        wanted = [front_end for space in spaces for front_end in with_copies(space.front_ends(), space.copies)]
         training = trained_on(partition(corpus, request).values())
-        if not any(lacking(needed(corpus.clips, front_ends, training), cache).values()):
-            return prepare(corpus.clips, front_ends, cache, trained_on=training), notes
+        if not any(lacking(needed(corpus.clips, wanted, training), cache).values()):
+            return prepare(corpus.clips, wanted, cache, trained_on=training), notes
         progress.stage("shards")
-        with connect(None, [space.code for space in spaces if space.code]):
-            return prepare(corpus.clips, front_ends, cache, progress.advance, hardware.gpus, training), notes
+        with connect(None, code):
+            return prepare(corpus.clips, wanted, cache, progress.advance, fleet, training), notes
 
 
 def complete_robustness(
@@ -73,10 +81,14 @@ def complete_robustness(
             }
             for fold in partitions
         }
-        with connect(None, code) as hardware:
-            pool = Pool(hardware.cpus, progress.tick, results.sweep.notes)
+        with connect(None, code) as largest, Fleet(largest, show=progress.wait) as fleet:
+            if any(front_end.wants_gpu for front_end in front_ends(models[MAIN_FOLD].values())):
+                fleet.begin_proof()
+                fleet.await_proof()
             progress.stage("robustness")
-            Robustness(pool, hardware, corpus, partitions, models, results).run(grid, others)
+            Robustness(Pool(fleet, results.sweep.notes), fleet.hardware, corpus, partitions, models, results).run(
+                grid, others
+            )
         progress.stage("report")
         save_with_report(store, results, read_trials(store.folder))
         if problem := publish(store):

@@ -65,6 +65,8 @@ class Status(BaseModel):
     searched_s: float = 0.0
     """The part of `spent_s` up to the end of the search. A resumed sweep counts on from it."""
     left_s: float | None = None
+    waiting_for: str | None = None
+    """Workers that have been asked for and are not up, with the autoscaler's last failure."""
     error: str | None = None
     host: str = Field(default_factory=socket.gethostname)
     pid: int = Field(default_factory=os.getpid)

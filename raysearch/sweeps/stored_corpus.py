@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from raysearch.corpus.corpus import Corpus
 from raysearch.corpus.heard import Heard
+from raysearch.corpus.probe import Prober, on_threads
 from raysearch.corpus.read import read_corpus
 from raysearch.errors import RaysearchError
 from raysearch.sweeps.request import SweepRequest
@@ -12,9 +13,9 @@ from raysearch.sweeps.store import Store
 _SCATTERED = "This sweep's splits, made by an earlier release, ignore recordings. For honest scores, start a new one."
 
 
-def read_for_sweep(request: SweepRequest, store: Store, notes: list[str]) -> Corpus:
+def read_for_sweep(request: SweepRequest, store: Store, notes: list[str], prober: Prober = on_threads) -> Corpus:
     """If the sweep was begun with the splits of format 1, it keeps them."""
-    corpus = read_corpus(request.data, request.corpus, request.seed, store.cache)
+    corpus = read_corpus(request.data, request.corpus, request.seed, store.cache, prober=prober)
     if store.has_begun and corpus.fingerprint != (stored := store.settings().record.fingerprint):
         earlier = read_corpus(request.data, request.corpus, request.seed, store.cache, strict=False, is_format_1=True)
         if earlier.fingerprint == stored:

@@ -8,6 +8,7 @@ import numpy as np
 import ray
 
 from raysearch.budget.clock import Clock
+from raysearch.cluster.fleet import Fleet
 from raysearch.corpus.corpus import Corpus
 from raysearch.evaluation.scores import Scores
 from raysearch.execution.calls import Pool
@@ -20,7 +21,7 @@ from raysearch.records import MAIN_FOLD
 from raysearch.shards.shared import SharedFeatures
 from raysearch.spaces.space import Space
 from raysearch.spaces.space_files import parse_space
-from raysearch.sweeps.inputs import Inputs, trained_on
+from raysearch.sweeps.inputs import Inputs
 from raysearch.sweeps.progress import Progress
 from raysearch.sweeps.store import Store, SweepSettings
 
@@ -32,11 +33,16 @@ class Sweep:
     store: Store
     settings: SweepSettings
     inputs: Inputs
-    hardware: Hardware
+    fleet: Fleet
+    features: SharedFeatures
     clock: Clock
     progress: Progress
     notes: list[str] = field(default_factory=list)
     """What this run had to cut or could not do."""
+
+    @property
+    def hardware(self) -> Hardware:
+        return self.fleet.hardware
 
     @property
     def corpus(self) -> Corpus:
@@ -53,8 +59,7 @@ class Sweep:
 
     @cached_property
     def pool(self) -> Pool:
-        slots = min(self.inputs.request.concurrency or self.hardware.cpus, self.hardware.cpus)
-        return Pool(slots, self.progress.tick, self.notes)
+        return Pool(self.fleet, self.notes, self.inputs.request.concurrency)
 
     def assess(self, decisions: Decisions, is_winner: bool) -> Scores:
         """Intervals take long for many labels, so only the winner then gets them."""
@@ -62,8 +67,4 @@ class Sweep:
         return score_decisions(self.corpus, decisions, request.breakdown, request.seed, with_intervals)
 
     def references(self, front_ends: Iterable[FrontEnd], copies: int = 0) -> dict[FrontEnd, ray.ObjectRef]:
-        return {front_end: self._shared.reference(front_end, copies) for front_end in front_ends}
-
-    @cached_property
-    def _shared(self) -> SharedFeatures:
-        return SharedFeatures(self.inputs.all_clips, self.store.cache, trained_on(self.inputs.partitions.values()))
+        return {front_end: self.features.reference(front_end, copies) for front_end in front_ends}

@@ -24,12 +24,13 @@ def watching() -> Iterator[Watcher]:
         with Live(console=console, transient=True, redirect_stdout=False, auto_refresh=False) as live:
             yield lambda status: live.update(_status_view(status), refresh=True)
         return
-    stage, printed_at = "", 0.0
+    stage, printed_at = ("", False), 0.0
 
     def print_line(status: Status) -> None:
         nonlocal stage, printed_at
-        if status.state == "running" and (status.stage != stage or time.time() - printed_at >= _PLAIN_LINE_EVERY_S):
-            stage, printed_at = status.stage, time.time()
+        now_at = status.stage, bool(status.waiting_for)
+        if status.state == "running" and (now_at != stage or time.time() - printed_at >= _PLAIN_LINE_EVERY_S):
+            stage, printed_at = now_at, time.time()
             print(status_line(status), file=sys.stderr, flush=True)
 
     yield print_line
@@ -45,7 +46,8 @@ def status_line(status: Status) -> str:
 def _stage(status: Status) -> str:
     count = f" {status.done}/{status.total}" if status.total else f" {status.done}" * bool(status.done)
     left = "" if status.left_s is None else f", {duration(status.left_s)} left"
-    return f"[{duration(status.spent_s)}] {status.stage}{count}{left}"
+    waiting = f", waiting for {status.waiting_for}" if status.waiting_for else ""
+    return f"[{duration(status.spent_s)}] {status.stage}{count}{left}{waiting}"
 
 
 def _status_view(status: Status) -> Group:

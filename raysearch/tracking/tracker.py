@@ -17,6 +17,9 @@ from raysearch.records import Results, SweepRecord, TrialRecord
 from raysearch.redaction import redact
 from raysearch.tracking import connection
 
+TIMEOUT_S = 120.0
+_SLOWEST_BYTES_A_SECOND = 100_000
+
 
 class Tracker:
     """Mirrors a sweep's records to MLflow. Any record may be handed over any number of times.
@@ -29,7 +32,7 @@ class Tracker:
         self._workdir = workdir
         self._outbox: SimpleQueue[bytes] = SimpleQueue()
         self._last_problem = ""
-        self._closed = False
+        self._closed, self._upload_s = False, 0.0
         self._outcome: str | None = None
         environment = {**os.environ, **connection.quiet_settings(), "OMP_NUM_THREADS": "1"}
         self._process = subprocess.Popen(
@@ -52,17 +55,22 @@ class Tracker:
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
-        self.close(10 if error_type else 120)
+        self.close(10 if error_type else None)
 
     def trial(self, record: TrialRecord) -> None:
         self._send(record)
 
     def results(self, results: Results) -> None:
         """Replaces any earlier results. Write the report, predictions and bundles first."""
+        self._upload_s = (results.winner.size_bytes or 0) / _SLOWEST_BYTES_A_SECOND if results.models else 0.0
         self._send(results)
 
-    def close(self, timeout_s: float = 120) -> str | None:
-        """Waits for the writer. Gives a message if MLflow is not up to date, and the same answer if called again."""
+    def close(self, timeout_s: float | None = None) -> str | None:
+        """Waits for the writer. Gives a message if MLflow is not up to date, and the same answer if called again.
+
+        By default it allows for a slow link, since an upload of the winner that is cut short starts from nothing.
+        """
+        timeout_s = TIMEOUT_S + self._upload_s if timeout_s is None else timeout_s
         if self._closed:
             return self._outcome
         self._closed = True

@@ -19,6 +19,7 @@ from raysearch.errors import RaysearchError, suggest
 from raysearch.redaction import redact
 from raysearch.tracking import connection, server_hooks
 
+_USUAL_PORT = 5000
 _HOST = "127.0.0.1"
 _MOST_VIEWS = 200
 """They travel in an environment variable."""
@@ -73,6 +74,13 @@ def landing_url(server: str, sweep_name: str | None) -> str:
             if sweep_name:
                 raise
             return server
+
+
+def usual_port() -> int:
+    """MLflow's own, or 0 for any. On a Mac, AirPlay answers there, though the port can still be bound."""
+    with suppress(OSError), socket.create_connection((_HOST, _USUAL_PORT), timeout=1):
+        return 0
+    return _USUAL_PORT
 
 
 def _free_port(port: int) -> int:

@@ -1,5 +1,6 @@
 """Clips of unequal length, kept on the training device and gathered there into padded batches."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from raysearch.features.frames import Frames
 
 Indices = NDArray[np.int64]
 
+RESIDENT_SHARE = 0.05
+"""Of a card's memory, for one trial's clips. Eight trials may share it."""
 GPU_BUCKETS = 4
 """Each padded width costs one CUDA graph."""
 
@@ -23,21 +26,28 @@ class Batch(NamedTuple):
 
 
 class DeviceClips:
-    """On a CPU it reads the shared frames in place; a GPU gets a copy of these clips alone."""
+    """On a CPU it reads the shared frames in place; a GPU gets a copy of these clips alone.
+
+    If those would crowd the card, it `streams`: each batch is gathered on the host, which no CUDA graph can do.
+    """
 
     def __init__(self, frames: Frames, device: str) -> None:
-        if torch.device(device).type != "cpu":
+        is_gpu = torch.device(device).type == "cuda"
+        most_bytes = RESIDENT_SHARE * torch.cuda.get_device_properties(device).total_memory if is_gpu else math.inf
+        self.streams = bool(frames.lengths.sum() * frames.dimensions * frames.values.itemsize > most_bytes)
+        if is_gpu and not self.streams:
             frames = Frames.of(list(frames))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # it is only read
-            self.values = torch.from_numpy(frames.values).to(device)
+            self.values = torch.from_numpy(frames.values).to("cpu" if self.streams else device)
         self.starts = torch.tensor(frames.starts, device=device)
         self.lengths = torch.tensor(frames.lengths, device=device)
 
     def at(self, clips: Tensor, positions: Tensor) -> Tensor:
         """[batch, width, dimensions] for positions [batch or 1, width]; beyond a clip its edge frame repeats."""
         rows = self.starts[clips, None] + positions.clamp(min=0).minimum(self.lengths[clips, None] - 1)
-        return self.values.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        gathered = self.values.index_select(0, rows.flatten().to(self.values.device))
+        return gathered.to(rows.device).unflatten(0, rows.shape)
 
     def padded(self, clips: Tensor, width: int) -> tuple[Tensor, Tensor]:
         """The clips' first frames [batch, width, dimensions], zero beyond their lengths [batch]."""

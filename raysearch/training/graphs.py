@@ -2,12 +2,19 @@
 
 import warnings
 from collections.abc import Callable, Hashable
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from raysearch.errors import RaysearchWarning
+
+
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """One for the process, since memory that torch has cached serves only the stream that freed it."""
+    return torch.cuda.Stream(device)
 
 
 class Graphed:
@@ -24,7 +31,7 @@ class Graphed:
         self._seen: set[Hashable] = set()
         self.graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, list[Any]]] = {}
         if self.enabled:
-            self._stream = torch.cuda.Stream(device)
+            self._stream = _side_stream(device)
             # Nothing allocated inside one graph is read by another, so they can share their memory.
             self._pool = torch.cuda.graph_pool_handle()
 
@@ -65,6 +72,7 @@ class Graphed:
                 graph.capture_end()
 
         torch.cuda.synchronize()
+        torch.cuda.empty_cache()  # A graph's pool cannot use the blocks that eager calls have cached.
         try:
             self._on_own_stream(record)
         except RuntimeError as error:

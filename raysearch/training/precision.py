@@ -1,5 +1,7 @@
 """When to compute in bfloat16."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 
 from raysearch.devices import has_fast_bf16
@@ -14,3 +16,8 @@ def autocast(device: str, bf16: bool) -> torch.autocast:
     # A CUDA graph must cast the weights anew at each replay, so the casts cannot be cached.
     kind = torch.device(device).type
     return torch.autocast(kind, torch.bfloat16, enabled=bf16, cache_enabled=kind == "cpu")
+
+
+def true_float32(device: torch.device) -> AbstractContextManager[None]:
+    """Left alone, cuDNN rounds float32 to ten bits."""
+    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if device.type == "cuda" else nullcontext()

@@ -55,6 +55,7 @@ class Windows:
         self.lengths = end - first
         self.device = device
         self._frames = DeviceClips(Frames(spectra.values, spectra.starts[self.clips] + first, self.lengths), device)
+        self.streams = self._frames.streams
         ranges = _extremes_db(spectra) if framing.range_db is None else np.tile(framing.range_db, (len(spectra), 1))
         self._ranges_db = torch.tensor(ranges[self.clips], dtype=torch.float32, device=device)
 
@@ -88,7 +89,13 @@ class Reconstruction:
         self._windows, self._batch_size = Windows(spectra, framing, device), batch_size
         self.optimisers = [adamw(network.parameters(), learning_rate) for network in networks]
         self.steppers = [
-            Stepper(partial(_loss, network, self._windows, threshold_db), optimiser, bf16, _MAX_GRADIENT_NORM)
+            Stepper(
+                partial(_loss, network, self._windows, threshold_db),
+                optimiser,
+                bf16,
+                _MAX_GRADIENT_NORM,
+                not self._windows.streams,
+            )
             for network, threshold_db, optimiser in zip(networks, framing.thresholds_db, self.optimisers, strict=True)
         ]
         self._paces = deque([0.0], maxlen=32)

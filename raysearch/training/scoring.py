@@ -12,6 +12,7 @@ from raysearch.features.frames import Frames
 from raysearch.networks.encoder import SupervisedNetwork
 from raysearch.training.batches import DeviceClips, Indices, sorted_batches, upload
 from raysearch.training.graphs import Graphed
+from raysearch.training.precision import true_float32
 
 _CPU_BATCH, _GPU_BATCH = 32, 128
 
@@ -64,15 +65,17 @@ class Scorer:
         )
         self._sums = torch.zeros(len(frames), network.encoder.size if embed else network.head.out_features).to(device)
         table = torch.from_numpy(np.stack([clips, firsts], 1)).to(device)
-        work = partial(_accumulate, network, DeviceClips(frames, str(device)), table, embed, self._sums)
-        self._work = Graphed(work, device, capture)
+        source = DeviceClips(frames, str(device))
+        work = partial(_accumulate, network, source, table, embed, self._sums)
+        self._work = Graphed(work, device, capture and not source.streams)
 
     @torch.no_grad()
     def __call__(self) -> NDArray[np.float32]:
         self._network.eval()
         self._sums.zero_()
-        for batch in self._batches:
-            self._work(*batch)
+        with true_float32(self._sums.device):
+            for batch in self._batches:
+                self._work(*batch)
         return self._sums.cpu().numpy() / self._counts
 
 

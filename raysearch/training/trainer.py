@@ -28,6 +28,7 @@ from raysearch.training.tensors import fill
 Schedule = Literal["constant", "cosine"]
 
 _MAX_STATISTICS_CLIPS = 4000
+SAMPLE_CLIPS = 10_000
 _WARM_UP_SHARE = 0.05
 
 
@@ -49,6 +50,8 @@ class Regimen:
     augmentation: Augmentation = field(default_factory=Augmentation)
     allow_bf16: bool = True
     capture: bool = True
+    sampled_epochs: int = 0
+    """So many first epochs take only `SAMPLE_CLIPS` of a corpus, so that a poor trial is pruned cheaply."""
 
     def learning_rate_at(self, epochs: float) -> float:
         """It depends on `max_epochs`, not on when a fit stops, so a refit of n epochs follows the search's first n."""
@@ -94,7 +97,7 @@ class Trainer:
         source, encoded = DeviceClips(frames, device), self.objective.encode(targets).to(device)
         loss = partial(_loss, network, source, encoded, regimen.augmentation, self.objective)
         bf16 = regimen.allow_bf16 and prefers_bf16(device, network.encoder.wide)
-        self.stepper = Stepper(loss, self._optimiser, bf16, capture=regimen.capture)
+        self.stepper = Stepper(loss, self._optimiser, bf16, capture=regimen.capture and not source.streams)
         self.epochs = 0
         self.out_of_time = False
         self._seconds_per_clip = math.inf
@@ -106,6 +109,8 @@ class Trainer:
         regimen, rng = self._regimen, np.random.default_rng([self._seed, self.epochs])
         clips = len(self._widths) // len(self._shares)
         rows = np.arange(clips) + clips * rng.spawn(1)[0].choice(len(self._shares), clips, p=self._shares)
+        if self.epochs <= regimen.sampled_epochs and clips > SAMPLE_CLIPS:
+            rows = rng.permutation(rows)[:SAMPLE_CLIPS]
         shuffled = shuffled_batches(self._widths[rows], regimen.batch_size, rng, regimen.sorted_batches)
         batches = upload([rows[batch] for batch in shuffled], self._widths, self._device)
         factors = 1, regimen.pretrained_rate / regimen.learning_rate

@@ -39,7 +39,7 @@ def test_aws_starts_its_nodes_as_the_tested_file_does(key):
 def test_aws_offers_gpus_before_any_worker_is_up():
     config = prepare_config(read(AWS))
     assert all(kind["min_workers"] == 0 for kind in config["available_node_types"].values())
-    assert declared_hardware(config) == Hardware(cpus=4 + 4 * 8 + 2 * 16, gpus=4)
+    assert declared_hardware(config) == Hardware(cpus=4 + 2 * 16, gpus=4)
     assert declared_hardware(config | {"max_workers": 1}) == Hardware(cpus=4 + 16, gpus=1)
 
 
@@ -49,13 +49,19 @@ def test_rays_set_up_on_mock_aws_opens_nothing_but_ssh_from_one_address(monkeypa
     with mock_aws():
         from ray.autoscaler._private.aws.config import bootstrap_aws
 
-        config = prepare_config(read(AWS))
-        region = config["provider"]["region"]
-        boto3.client("cloudformation", region).create_stack(
+        region = read(AWS)["provider"]["region"]
+        stacks = boto3.client("cloudformation", region)
+        stacks.create_stack(
             StackName="raysearch",
             TemplateBody=json.dumps(read("deploy/aws-access.yaml")),
             Parameters=[{"ParameterKey": "SshFrom", "ParameterValue": "203.0.113.5/32"}],
             Capabilities=["CAPABILITY_NAMED_IAM"],
+        )
+        with pytest.raises(Exception, match="sg-REPLACE-ME"):
+            bootstrap_aws(prepare_config(read(AWS)))
+        [output] = stacks.describe_stacks()["Stacks"][0]["Outputs"]
+        config = prepare_config(
+            yaml.safe_load((CHECKOUT / AWS).read_text().replace("sg-REPLACE-ME", output["OutputValue"]))
         )
         nodes = [kind["node_config"] for kind in bootstrap_aws(config)["available_node_types"].values()]
         (group,) = {group for node in nodes for group in node["SecurityGroupIds"]}
@@ -74,7 +80,7 @@ def test_the_kuberay_example_states_its_own_limits():
     stated = {entry["name"]: entry["value"] for entry in head["template"]["spec"]["containers"][0]["env"]}
     limits, count = workers["template"]["spec"]["containers"][0]["resources"]["limits"], workers["maxReplicas"]
     assert int(stated["RAYSEARCH_MAX_GPUS"]) == count * limits["nvidia.com/gpu"]
-    assert int(stated["RAYSEARCH_MAX_CPUS"]) == count * int(limits["cpu"]) + int(head["rayStartParams"]["num-cpus"])
+    assert int(stated["RAYSEARCH_MAX_CPUS"]) == int(head["rayStartParams"]["num-cpus"])
 
 
 def test_the_head_of_ones_own_machines_is_read_from_the_file():

@@ -11,7 +11,7 @@ import pytest
 import ray
 
 import raysearch
-from raysearch.cluster import session
+from raysearch.cluster import fleet, session
 from raysearch.execution.executor import Assignment, Executor
 from raysearch.execution.tuner import run_on_tune
 from raysearch.execution.work import Work
@@ -33,6 +33,7 @@ def search(synthetic, tmp_path_factory):
             "ray._private.accelerators.NvidiaGPUAcceleratorManager.get_current_process_visible_accelerator_ids",
             lambda: None,
         ),
+        mock.patch.object(fleet, "try_gpu", lambda: 24 * 10**9),
         session.connect(code=[Path(__file__).parents[1]]),
     ):
         yield run
@@ -74,6 +75,14 @@ def test_if_every_trial_fails_the_error_gives_the_cause_and_the_mended_space_sta
     assert [trial.state for trial in trials] == ["complete"] * 2
 
 
+def test_a_gpu_that_runs_no_kernel_is_not_counted(search, toy_space):
+    with mock.patch.object(fleet, "try_gpu", lambda: "no kernel image is available"):
+        results, [trial] = search("old-card", toy_space(), trials=1)
+    assert trial.chosen["gpus"] == 0
+    assert any("No GPU could be used" in note and "no kernel image" in note for note in results.sweep.notes)
+    assert 0 < results.usage.busy_cpu_s < results.usage.cpu_s
+
+
 def test_a_full_disk_stops_the_search_and_the_same_call_resumes_it(search, toy_space):
     from raysearch.sweeps import evidence
 
@@ -99,9 +108,7 @@ def test_a_fit_that_ignores_its_deadline_is_cancelled_and_frees_its_worker(searc
 
     ended = []
     waiting = [Assignment(Hung(resources=Resources(), deadline=time.time() + 1), ended.append)]
-    supplier = SimpleNamespace(
-        next_assignment=lambda *_: waiting.pop() if waiting else None, neighbours=lambda: 0, tick=lambda: None
-    )
-    run_on_tune(Executor(supplier, Hardware(cpus=2), slots=2))
+    supplier = SimpleNamespace(next_assignment=lambda *_: waiting.pop() if waiting else None, tick=lambda: None)
+    run_on_tune(Executor(supplier, fleet.Fleet(Hardware(cpus=2))))
     assert [report.state for report in ended] == ["out_of_time"]
     ray.get(ray.remote(num_cpus=2)(lambda: None).remote(), timeout=60)

@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -298,3 +299,20 @@ def test_a_clip_heard_at_three_speeds_gets_the_mean_of_three_vectors_under_a_key
     assert np.abs(found - np.mean(list(each), axis=0)).mean() < 0.2 * np.abs(found - each[1]).mean()
     assert len({plain.key, varied.key, Embeddings(name, neurons=0.25).key}) == 3
     assert varied.gflop_a_second > 3 * plain.gflop_a_second
+
+
+@pytest.mark.parametrize(("kind", "neurons"), [("whisper", 0.25), ("Wav2Vec2", 0.0)])
+def test_an_encoder_knows_the_size_of_its_shards_before_it_is_loaded(saved, kind, neurons):
+    front_end = Embeddings(str(saved / kind), neurons)
+    assert front_end.values_a_clip == embed(front_end, noise(8_000)).values.size
+
+
+@pytest.mark.parametrize(("status", "asked"), [(429, 3), (404, 1)])
+def test_a_busy_hub_is_asked_again(monkeypatch, status, asked):
+    refusal = OSError("refused")
+    refusal.response = mock.Mock(status_code=status)
+    monkeypatch.setattr(weights, "_HUB_PAUSES_S", (0, 0))
+    monkeypatch.setattr(hub, "get_hf_file_metadata", asking := mock.Mock(side_effect=refusal))
+    with pytest.raises(RaysearchError, match="refused"):
+        weights.check_hub("some/encoder")
+    assert asking.call_count == asked

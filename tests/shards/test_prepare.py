@@ -1,8 +1,11 @@
 import os
 import shutil
 import sys
+import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -11,8 +14,10 @@ import pytest
 import soundfile
 from pyarrow.fs import LocalFileSystem
 
+from raysearch.audio import uris
 from raysearch.audio.decode import load
-from raysearch.cluster import session
+from raysearch.cluster import fleet, session
+from raysearch.corpus import probe
 from raysearch.corpus.corpus import Clip
 from raysearch.corpus.listing import Entry
 from raysearch.corpus.probe import probe_entries
@@ -20,10 +25,11 @@ from raysearch.errors import RaysearchError
 from raysearch.families.base import Hardware
 from raysearch.features.front_end import FrontEnd, extract
 from raysearch.features.spectral import LogMel, Mfcc
-from raysearch.shards import plan
-from raysearch.shards.cache import lacking, needed, read_frames, shard_name, shard_rows, shard_table, write_shard
+from raysearch.features.treated import with_copies
+from raysearch.shards import plan, probing, stages
+from raysearch.shards.cache import lacking, needed, read_values, shard_name, shard_rows, shard_table, write_shard
 from raysearch.shards.prepare import Prepared, prepare
-from raysearch.shards.stages import ShardJob, attach_local_audio, make_shards
+from raysearch.shards.shared import SharedFeatures
 
 MEL, MFCC = LogMel(), Mfcc()
 
@@ -82,6 +88,16 @@ def cache(tmp_path):
     return tmp_path / "cache"
 
 
+def read_frames(clips, front_end, cache):
+    import ray
+
+    scratch = Path(tempfile.mkdtemp())
+    with SharedFeatures(clips, np.zeros(0, int), cache, scratch) as shared:
+        frames = ray.get(shared.reference(front_end)).take(np.arange(len(clips)))
+    scratch.rmdir()
+    return frames
+
+
 def assert_cached(clips, front_end, cache):
     waveforms = [load(clip.uri, clip.start_s, clip.end_s) for clip in clips]
     expected = extract([front_end], waveforms)[front_end]
@@ -103,9 +119,9 @@ def test_shards_hold_what_the_front_ends_give_in_any_order(ray, clips, cache, ca
 def test_mel_shards_take_two_bytes_a_value_and_lose_nothing(cache):
     frames = extract([MEL], [np.float32(np.r_[np.zeros(8000), 2.0**31 * np.sin(np.arange(80_000))])])[MEL]
     assert frames.values.min() == -100 and frames.values.max() > 200
-    shard = cache / shard_name(MEL, ["loud"])
-    write_shard(shard_table(["loud"], [shard_rows(MEL, frames)]), shard)
-    np.testing.assert_array_equal(read_frames([Clip("a", "a", "a", digest="loud")], MEL, cache)[0], frames[0])
+    shard = cache / shard_name(MEL.key, ["loud"])
+    write_shard(shard_table(["loud"], [shard_rows(MEL, frames)]), str(shard))
+    np.testing.assert_array_equal(read_values(str(shard), MEL.step), frames[0])
     assert shard.stat().st_size < 2.1 * frames.values.size
 
 
@@ -114,7 +130,7 @@ def test_only_what_is_missing_is_computed(ray, clips, cache, tmp_path):
     assert missing(clips, [MEL, MFCC], cache) == 8
     assert prepare(clips, [MEL, MFCC], cache) == Prepared(8, 2)
     moved = probed((shutil.copy(tmp_path / "0.wav", tmp_path / "copy.wav"), None, None))
-    with mock.patch("raysearch.shards.pipeline.run_batches", side_effect=AssertionError):
+    with mock.patch("raysearch.shards.pipeline.run_stages", side_effect=AssertionError):
         assert prepare(clips + moved, [MEL, MFCC], cache) == Prepared(0, 10)
 
 
@@ -155,8 +171,8 @@ def test_a_file_that_changed_since_it_was_probed_is_an_error(ray, clips, cache, 
     assert missing(clips, [MEL], cache) == 5
 
 
-def test_on_a_cluster_audio_and_shards_travel_through_the_driver(ray, clips, cache, tmp_path):
-    with mock.patch("raysearch.shards.pipeline.is_embedded", return_value=False):
+def test_on_a_cluster_the_head_reads_the_audio_and_writes_the_shards(ray, clips, cache, tmp_path):
+    with mock.patch("raysearch.cluster.session.is_embedded", return_value=False):
         prepare(clips, [MEL], cache)
         assert_cached(clips, MEL, cache)
         (tmp_path / "0.wav").unlink()
@@ -164,33 +180,65 @@ def test_on_a_cluster_audio_and_shards_travel_through_the_driver(ray, clips, cac
             prepare(clips, [MFCC], cache)
 
 
-def test_a_worker_needs_no_local_file_and_writes_none(clips, tmp_path):
-    job = attach_local_audio(ShardJob(plan.ClipBatch(clips, (MEL,)), "run"))
+def rows_of(clips):
+    [batch] = plan.plan(clips, needed(clips, [MEL]), slots=1)
+    return stages.wanted_rows(batch)
+
+
+def features_of(rows):
+    return stages.feature_rows(rows, {MEL.key: MEL}, "cpu", "run")
+
+
+def test_a_worker_needs_no_local_file(clips, tmp_path):
+    rows = stages.with_local_audio(rows_of(clips), "run")
     shutil.rmtree(tmp_path)
-    (table,) = make_shards(job, "cpu", None).unwritten.values()
-    assert (table.num_rows, tmp_path.exists()) == (5, False)
+    assert features_of(rows).column("digest").to_pylist() == [clip.digest for clip in clips]
 
 
-def test_a_worker_reads_a_store_itself(clips, cache):
-    remote = [replace(clip, uri=f"s3://bucket{clip.uri}") for clip in clips]
+def test_a_worker_reads_and_writes_a_store_itself(ray, clips, cache):
+    remote, stored = [replace(clip, uri=f"s3://bucket{clip.uri}") for clip in clips], f"s3://bucket{cache}"
     with mock.patch("raysearch.audio.uris._connect", return_value=(LocalFileSystem(), "")):
-        job = attach_local_audio(ShardJob(plan.ClipBatch(remote, (MEL,)), "run"))
-        make_shards(job, "cpu", cache)
-    assert not job.audio
-    assert_cached(clips, MEL, cache)
+        rows = stages.with_local_audio(rows_of(remote), "run")
+        stages.write_shards(features_of(rows), stored)
+        assert_cached(clips, MEL, stored)
+    assert rows.column("file").null_count == rows.column("samples").null_count == 5
+
+
+def test_workers_probe_a_large_corpus_as_the_driver_would(ray, clips, tmp_path, monkeypatch):
+    monkeypatch.setattr(probing, "LEAST_FILES", 1)
+    monkeypatch.setattr(probing, "_BATCH_FILES", 2)
+    (tmp_path / "text.wav").write_text("not audio")
+    entries = [Entry(clip.path, clip.uri, None, clip.start_s, clip.end_s) for clip in clips]
+    entries += [Entry(name, str(tmp_path / name)) for name in ("text.wav", "gone\udce9.wav")]
+    assert probe_entries(entries, None, probing.prober(lambda: Hardware(2), None)) == probe_entries(entries, None)
+
+
+def test_an_unchanged_file_is_not_hashed_again_but_one_that_keeps_its_size_and_date_is(tmp_path, monkeypatch):
+    monkeypatch.setattr(uris, "_SETTLED_AFTER_NS", -(10**9))
+    path, cache = record(tmp_path / "a.wav"), tmp_path / "cache"
+    entries, status = [Entry("a.wav", str(path))], path.stat()
+    before = probe_entries(entries, cache)
+    with mock.patch.object(probe, "opened", side_effect=AssertionError):
+        assert probe_entries(entries, cache) == before
+    time.sleep(0.02)
+    os.utime(record(path, seed=1), ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert probe_entries(entries, cache)[0].digest != before[0].digest
 
 
 @pytest.mark.parametrize("gpus", [0, 1])
 def test_an_encoder_runs_on_one_thread_and_on_a_gpu_if_there_is_one(ray, clips, cache, gpus):
-    prepare(clips, [Whereabouts(), MEL], cache, gpus=gpus)
+    with mock.patch.object(fleet, "try_gpu", lambda: 24 * 10**9), fleet.Fleet(Hardware(2, gpus)) as workers:
+        workers.begin_proof()
+        workers.await_proof()
+        prepare(clips, [Whereabouts(), MEL], cache, fleet=workers)
     assert read_frames(clips, Whereabouts(), cache).values.tolist() == [[gpus, gpus, 1]] * 5
     assert_cached(clips, MEL, cache)
 
 
-def test_writers_of_one_cache_do_not_disturb_each_other(clips, cache):
-    jobs = [ShardJob(plan.ClipBatch(clips[start:], (MEL,)), "run") for start in (0, 0, 1, 2) * 3]
+def test_writers_of_one_cache_do_not_disturb_each_other(ray, clips, cache):
+    jobs = [rows_of(clips[start:]) for start in (0, 0, 1, 2) * 3]
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda job: make_shards(job, "cpu", cache), jobs))
+        list(pool.map(lambda rows: stages.write_shards(features_of(rows), str(cache)), jobs))
     assert [path.suffix for path in (cache / MEL.key).iterdir()] == [".parquet"] * 3
     assert_cached(clips, MEL, cache)
 
@@ -223,13 +271,19 @@ def test_batches_are_bounded_and_shrink_towards_the_end(cache, front_end, most_s
     assert max(3 * len(batch.clips) for batch in batches[-4:]) <= last_s
 
 
-def test_trials_map_one_read_only_copy(ray, clips, cache):
-    from raysearch.shards.shared import SharedFeatures
+def test_a_trial_maps_only_the_shards_that_it_needs_and_each_is_read_once(ray, clips, cache, tmp_path, monkeypatch):
+    from raysearch.shards import mapped
 
-    prepare(clips, [MEL], cache)
-    shared = SharedFeatures(clips, cache)
-    assert shared.reference(MEL) == shared.reference(LogMel())
-    first, second = (ray.get(shared.reference(MEL)) for _ in range(2))
-    assert np.shares_memory(first.values, second.values)
-    assert not first.values.flags.writeable
-    np.testing.assert_array_equal(first[3], read_frames(clips, MEL, cache)[3])
+    monkeypatch.setattr(plan, "_BATCH_CLIPS", 2)
+    trained_on = np.array([1, 3])
+    prepare(clips, with_copies([MEL], 1), cache, trained_on=trained_on)
+    monkeypatch.setattr(mapped, "read_values", reading := mock.Mock(wraps=read_values))
+    with SharedFeatures(clips, trained_on, cache, tmp_path) as shared:
+        assert shared.reference(MEL) == shared.reference(LogMel())
+        early = ray.get(shared.reference(MEL)).take(np.array([3]))
+        later = ray.get(shared.reference(MEL, copies=1)).take(np.array([3, 5 + 3, 5 + 0]))
+        assert (reading.call_count, later.lengths[2], later.values.flags.writeable) == (2, 0, False)
+        expected = extract(with_copies([MEL], 1), [load(clips[3].uri, 0.0, 1.0)]).values()
+        for found, frames in zip((early[0], later[1]), expected, strict=True):
+            np.testing.assert_allclose(found, frames[0], atol=MEL.step)
+    assert not (tmp_path / "mapped").exists()
