@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 # The folder whose data/ holds the real corpora, for tests, benchmarks and the paper's tables.

@@ -82,7 +82,9 @@ setup_commands:
   # A new instance is busy with its own updates for a while, and holds apt's locks.
   - for attempt in $(seq 30); do sudo apt-get update -qq && break; sleep 10; done
   - sudo DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=600 install -qq python3-venv
-  - RAYSEARCH_PYTHON=/usr/bin/python3 bash ~/raysearch/deploy/node.sh install boto3
+  # The image's own Python is older.
+  - /usr/bin/python3 -m venv ~/uv && ~/uv/bin/pip install --quiet uv && ~/uv/bin/uv python install 3.14
+  - RAYSEARCH_PYTHON=~/.local/bin/python3.14 bash ~/raysearch/deploy/node.sh install boto3
 # Left out, this would be Ray's default, which installs outside the lock file.
 head_setup_commands: []
 

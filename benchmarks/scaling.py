@@ -1,4 +1,4 @@
-"""The same search on a tenth of crema-d/emotion.csv and on all of it, as whole processes with empty caches."""
+"""One whole sweep on 10,000 generated clips and on 100,000, as whole processes with empty caches."""
 
 import json
 import tempfile
@@ -7,65 +7,71 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
+import soundfile
 
 from benchmarks.harness import parser_with_data, print_row, timed_command
+from raysearch.audio.waveform import SAMPLE_RATE
 
-BANDS, HOP_MS = 128, 16
+CLIP_S, CLASSES, CLIPS_A_SPEAKER = 0.5, 4, 100
 SPACE = {
     "family": "transformer",
-    "features": {"kind": "mel", "bands": BANDS, "hop_ms": HOP_MS},
-    "model": {"stride": [6, 8]},
-    "training": {"max_epochs": 3},
+    "features": {"kind": "mel", "bands": 64},
+    "model": {"stride": 8, "layers": 1},
+    "training": {"max_epochs": 2},
 }
 
 
-def private_bytes_of_a_trial() -> int:
-    """Of the largest that is running. The object store's pages are shared, so they do not count."""
-    sizes = [0]
+def write_corpus(folder: Path, clips: int) -> Path:
+    """Tones in noise, whose pitch is their class."""
+    rng, times, rows = np.random.default_rng(0), np.arange(CLIP_S * SAMPLE_RATE) / SAMPLE_RATE, ["path,label,speaker"]
+    for clip in range(clips):
+        label, speaker = rng.integers(CLASSES), clip // CLIPS_A_SPEAKER
+        path = folder / str(speaker) / f"{clip}.wav"
+        path.parent.mkdir(exist_ok=True)
+        tone = np.sin(2 * np.pi * rng.normal(200 + 100 * label, 40) * times)
+        soundfile.write(path, 0.1 * tone + rng.normal(0, 0.05, len(times)), SAMPLE_RATE)
+        rows.append(f"{speaker}/{path.name},class{label},speaker{speaker}")
+    (folder / "manifest.csv").write_text("\n".join(rows))
+    return folder / "manifest.csv"
+
+
+def held_bytes() -> tuple[int, int]:
+    """All that the driver has in memory, and what the largest trial does not share with others."""
+    driver = trial = 0
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            if process.name().startswith("ray::Trial"):
-                memory = process.memory_info()
-                sizes.append(memory.rss - memory.shared)
-    return max(sizes)
+            if process.ppid() == psutil.Process().pid:
+                driver = process.memory_info().rss
+            elif process.name().startswith("ray::Trial"):
+                trial = max(trial, process.memory_info().rss - process.memory_info().shared)
+    return driver, trial
 
 
-def search(table: Path, every: int) -> tuple[float, float, float]:
-    """Seconds, the features' megabytes, and the most megabytes that one trial held for itself."""
-    header, *rows = table.read_text().splitlines()
+def sweep(clips: int) -> tuple[float, float, float]:
+    """Seconds, and the peak megabytes of the driver and of a trial."""
     with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(1) as thread:
         folder = Path(temporary)
-        (folder / "part.csv").write_text("\n".join([header, *rows[::every]]))
         (folder / "fixed.yaml").write_text(json.dumps(SPACE))
-        corpus = folder / "part.csv", "--audio-root", table.parent, "--workdir", folder
-        sweep = thread.submit(
-            timed_command,
-            "sweep",
-            *corpus,
-            "--search-only",
-            "--official-dev",
-            "--no-augment",
-            "--space",
-            folder / "fixed.yaml",
-        )
-        private_bytes = 0
-        while not sweep.done():
-            private_bytes = max(private_bytes, private_bytes_of_a_trial())
+        (folder / "grid.yaml").write_text("noise: [10]")
+        options = "--space", folder / "fixed.yaml", "--robustness-grid", folder / "grid.yaml", "--workdir", folder
+        done = thread.submit(timed_command, "sweep", write_corpus(folder, clips), "--trials", 1, *options)
+        peaks = np.zeros(2)
+        while not done.done():
+            peaks = np.maximum(peaks, held_bytes())
             time.sleep(0.1)
-        audio_s = json.loads(timed_command("inspect", *corpus, "--json")[1])["seconds"]["total"]
-        return sweep.result()[0], audio_s * 1000 / HOP_MS * BANDS * 4 / 1e6, private_bytes / 1e6
+        return done.result()[0], *(peaks / 1e6).tolist()
 
 
 def main() -> None:
-    table = parser_with_data(__doc__).parse_args().data / "data/crema-d/emotion.csv"
-    (tenth_s, whole_s), features_mb, private_mb = zip(search(table, 10), search(table, 1), strict=True)
-    print_row(
-        "Ten times the clips", baseline=tenth_s, ours=whole_s, unit="s", ratio=whole_s / tenth_s, target="at most 11"
-    )
-    features_grew, trial_grew = (whole - tenth for tenth, whole in (features_mb, private_mb))
-    work = "Growth of a trial's own memory, against that of the features"
-    print_row(work, baseline=features_grew, ours=trial_grew, unit="MB", target="no copy")
+    parser = parser_with_data(__doc__)
+    parser.add_argument("--clips", type=int, default=100_000)
+    clips = parser.parse_args().clips
+    (tenth_s, whole_s), driver, trial = zip(sweep(clips // 10), sweep(clips), strict=True)
+    print_row("Ten times the clips", baseline=tenth_s, ours=whole_s, unit="s", ratio=whole_s / tenth_s, target="11")
+    print_row("The driver's peak memory", baseline=driver[0], ours=driver[1], unit="MB", target="under 500 more")
+    print_row("A trial's own peak memory", baseline=trial[0], ours=trial[1], unit="MB")
 
 
 if __name__ == "__main__":

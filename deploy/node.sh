@@ -24,7 +24,7 @@ start_ray() {
 
 case ${1:-} in
 install)
-    [ -x "$venv/bin/pip" ] || "${RAYSEARCH_PYTHON:-python3}" -m venv "$venv"
+    [ -x "$venv/bin/pip" ] || "${RAYSEARCH_PYTHON:-python3.14}" -m venv "$venv"
     pip install --quiet --constraint "$checkout/requirements.lock" "$checkout[pretrained]" "${@:2}"
     # `ray down`, `ray exec` and `ray attach` look for `ray` in a login shell.
     line="export PATH=$(printf %q "$venv")/bin:\$PATH"

@@ -1,7 +1,7 @@
 # raysearch on machines that you can reach by SSH: see docs/cluster.md.
 #   ray up deploy/own-machines.yaml
 #   raysearch sweep DATA --cluster deploy/own-machines.yaml
-# Each needs Linux, rsync, and Python 3.11 or later with venv. The head must be able to reach the workers by SSH.
+# Each needs Linux, rsync, and Python 3.14 with venv. The head must be able to reach the workers by SSH.
 # Ray's nodes talk to each other on many ports: let nothing but SSH in from outside their network.
 cluster_name: raysearch
 auth_mode: token

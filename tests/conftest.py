@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,8 @@ import pytest
 
 
 def pytest_configure(config):
+    # A shell's background jobs ignore Ctrl-C, and the tests that send one would wait for ever.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Each core has a test process of its own, and threads that wait for each other would only spin.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     # Two processes that fill one numba cache at once can leave it crashing librosa (numba/numba#10128).

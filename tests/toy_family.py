@@ -72,7 +72,8 @@ class Toy(Family[Settings]):
 
     def fit(self, config, train, dev, context):
         asked = config.model
-        gpus = ray.get_runtime_context().get_assigned_resources().get("GPU", 0)
+        runtime = ray.get_runtime_context()
+        gpus = runtime.get_assigned_resources().get("GPU", 0) if runtime.get_actor_id() else 0
         if asked.marks and dev is not None:
             is_first = not any(Path(asked.marks).iterdir())
             Path(asked.marks, f"{asked.quality}-{time.time_ns()}").touch()

@@ -210,7 +210,7 @@ def _with_ffmpeg(file: BinaryIO, start_s: float, end_s: float | None, found: _Pa
     import av
 
     try:
-        with av.open(file, "r", container_options=_FFMPEG_OPTIONS, metadata_errors="ignore") as container:
+        with av.open(file, "r", container_options=_FFMPEG_OPTIONS) as container:
             if not container.streams.audio:
                 raise AudioError("holds no audio stream")
             stream = container.streams.audio[0]

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, product
-from typing import TypeVar
 
 from raysearch.budget.admission import Admission
 from raysearch.budget.clock import Clock
@@ -29,8 +28,6 @@ _LEAST_FOR_A_FIRST_MODEL_S = 10.0
 _RANK_AGAIN_AFTER = 1.15
 """The fusion is chosen again when the fits have grown so many times."""
 _RESERVED_FUSIONS = 2
-
-Kind = TypeVar("Kind", Refit, JointFit)
 
 
 class Planner:
@@ -303,7 +300,7 @@ class Planner:
             seconds = self._costs.refit_s(outer, trial, held_out)
             yield from self._unless_tried(Refit(outer, trial, held_out, seconds, deadline))
 
-    def _unless_tried(self, spend: Kind) -> Iterator[Kind]:
+    def _unless_tried[Kind: (Refit, JointFit)](self, spend: Kind) -> Iterator[Kind]:
         is_in_time = self._clock.now() + spend.seconds <= spend.deadline
         if is_in_time and spend not in self.running and spend not in self._attempted:
             yield spend

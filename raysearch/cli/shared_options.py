@@ -3,13 +3,11 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 
 from raysearch.corpus.options import CorpusOptions, flag
-
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 Data = Annotated[str, typer.Argument(help="A table with path and label columns, or a folder. May be a URI.")]
 Name = Annotated[str, typer.Argument(help="The sweep's name.")]
@@ -36,7 +34,7 @@ Storage = Annotated[str | None, typer.Option(help="A URI or folder that keeps a 
 _METAVARS = {"task": "classification|regression"}
 
 
-def with_corpus_options(command: Command) -> Command:
+def with_corpus_options[Command: Callable[..., Any]](command: Command) -> Command:
     """Gives a command that ends in `**corpus` one option for each field of `CorpusOptions`."""
     signature = inspect.signature(command)
     added = [

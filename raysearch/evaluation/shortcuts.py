@@ -156,7 +156,7 @@ def _held_out_score(task: Classes | Scale, targets: Any, groups: Indices, values
 
 def _p_value(groups: Indices, strata: Indices, values: Indices) -> float:
     """Pearson's test of independence. A speaker counts once for each pair of label and value."""
-    shape = groups.max() + 1, strata.max() + 1, values.max() + 1
+    shape = [int(each.max()) + 1 for each in (groups, strata, values)]
     table = np.bincount(np.unique(np.ravel_multi_index((groups, strata, values), shape)) % (shape[1] * shape[2]))
     table = np.pad(table, (0, shape[1] * shape[2] - len(table))).reshape(shape[1:])
     expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()

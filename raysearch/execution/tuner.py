@@ -9,7 +9,7 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from threading import current_thread, main_thread
-from typing import Any, TypeVar
+from typing import Any
 
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler
@@ -18,8 +18,6 @@ from ray.tune.search import Searcher
 from raysearch import overrides
 from raysearch.execution.executor import Executor
 from raysearch.execution.trainable import Trial
-
-Result = TypeVar("Result")
 
 _MOST_PENDING = 1024
 """The executor sets the real limit."""
@@ -44,7 +42,7 @@ class _Link:
         self.failure: BaseException | None = None
         self._stdout = sys.stdout
 
-    def call(self, method: Callable[..., Result], *arguments: Any) -> Result | None:
+    def call[Result](self, method: Callable[..., Result], *arguments: Any) -> Result | None:
         try:
             with contextlib.redirect_stdout(self._stdout):  # Only Tune is silenced, not whoever watches the sweep.
                 return None if self.failure else method(*arguments)

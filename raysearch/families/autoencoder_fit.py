@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -22,8 +22,6 @@ from raysearch.training.optimiser import optimiser_tensors
 from raysearch.training.precision import prefers_bf16
 from raysearch.training.reconstruction import Reconstruction, common_range_db
 from raysearch.training.tensors import fill, to_arrays
-
-Settings = TypeVar("Settings", bound=AutoencoderSettings)
 
 _BF16_UNITS = 64
 _LARGE_UNITS = 512  # summed over a side's layers and over the thresholds
@@ -215,7 +213,7 @@ def by_score(variant: Mapping[str, Any]) -> float:
     return -float(variant.get("signed_score", variant["dev"]))
 
 
-class AutoencoderFamily(Family[Settings]):
+class AutoencoderFamily[Settings: AutoencoderSettings](Family[Settings]):
     # The back end's score can fall for the first ten epochs or so while the loss improves.
     prune_after = 20
     fuses_early = True

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -174,10 +174,7 @@ class Step:
     """Whether the deadline ended the fit early."""
 
 
-Config = TypeVar("Config", bound=Section)
-
-
-class Family(ABC, Generic[Config]):
+class Family[Config: Section](ABC):
     """A kind of model. A fit whose loss stops being finite raises FloatingPointError."""
 
     settings: type[Config]

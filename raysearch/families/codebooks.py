@@ -2,7 +2,6 @@
 
 import warnings
 from abc import abstractmethod
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,10 +35,7 @@ class CodebookSettings(VectorSettings):
     features: FrameSettings = FrameSettings()
 
 
-Config = TypeVar("Config", bound=CodebookSettings)
-
-
-class CodebookFamily(VectorFamily[Config]):
+class CodebookFamily[Config: CodebookSettings](VectorFamily[Config]):
     @abstractmethod
     def fit_codebook(self, config: Config, points: Points, seed: int) -> Learnt: ...
 

@@ -57,7 +57,7 @@ class FisherVectorsFamily(CodebookFamily[Settings]):
             gradients.append(((second - 2 * means * first + share * means**2) / variances - share) / 2**0.5)
         vector = (np.hstack(gradients) / np.sqrt(priors)).ravel()
         vector = np.sign(vector) * np.abs(vector) ** config.model.power
-        return vector / (np.linalg.norm(vector) + 1e-12)
+        return (vector / (np.linalg.norm(vector) + 1e-12)).astype(np.float32)
 
 
 FAMILY = FisherVectorsFamily()

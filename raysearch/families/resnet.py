@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from safetensors.torch import load_file
 
 from raysearch.families.base import Context, Labelled
-from raysearch.families.supervised import Config, SupervisedFamily
+from raysearch.families.supervised import SupervisedFamily
 from raysearch.families.supervised_settings import NetworkSettings, SupervisedSettings
 from raysearch.features.weights import hub_file
 from raysearch.networks.encoder import SupervisedNetwork
@@ -32,7 +32,7 @@ class ResidualModel(NetworkSettings):
         return self
 
 
-class ResidualFamily(SupervisedFamily[Config]):
+class ResidualFamily[Config: SupervisedSettings](SupervisedFamily[Config]):
     prune_after = 6  # BatchNorm's running statistics lag in the first epochs
     needs = ("timm", "torchvision")
     relative_cost = 20.0

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -20,7 +20,6 @@ from raysearch.training.scoring import Scorer, attention_map, run_network
 from raysearch.training.tensors import to_arrays, to_tensors
 from raysearch.training.trainer import Trainer, seed_torch
 
-Config = TypeVar("Config", bound=SupervisedSettings)
 _CENTRING_CLIPS = 2000
 
 
@@ -51,7 +50,7 @@ class _Best:
     weights: dict[str, Tensor]
 
 
-class SupervisedFamily(Family[Config]):
+class SupervisedFamily[Config: SupervisedSettings](Family[Config]):
     gpu_share: ClassVar[float]
     """One trial leaves most of a card idle, so several share it."""
 

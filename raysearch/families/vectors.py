@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from numpy.typing import NDArray
 from pydantic import model_validator
@@ -59,10 +59,7 @@ class VectorModel(Model):
         return ModelState({}, self.learnt | self.back_end.arrays())
 
 
-Config = TypeVar("Config", bound=VectorSettings)
-
-
-class VectorFamily(Family[Config]):
+class VectorFamily[Config: VectorSettings](Family[Config]):
     fuses_early = True
     learns_several = True
     scores_every_fold = True

@@ -80,7 +80,7 @@ def _describe(waveform: Waveform) -> Array:
     return np.hstack([plain, (edged[3:-1] - edged[1:-3] + 2 * (edged[4:] - edged[:-4])) / 10])
 
 
-def _spectral_shape(waveform: Waveform, power: Array, loudness: Array) -> list[Array]:
+def _spectral_shape(waveform: Waveform, power: Array, loudness: Array) -> list[NDArray[np.floating]]:
     khz = np.linspace(0, SAMPLE_RATE / 2000, power.shape[1], dtype=np.float32)
     at_50, at_500, at_1000, at_1500, at_2000, at_5000 = np.searchsorted(khz, [0.05, 0.5, 1, 1.5, 2, 5])
     power = power + _TINY

@@ -97,7 +97,7 @@ def _distribution(tracks: Array) -> list[Array]:
     return [tracks.mean(axis=1), tracks.std(axis=1), *at.values(), at[75] - at[25], at[99] - at[1]]
 
 
-def _contour(tracks: Array) -> list[Array]:
+def _contour(tracks: Array) -> list[NDArray[np.floating]]:
     if tracks.shape[1] < 3:
         tracks = tracks.repeat(3, axis=1)
     time = np.linspace(-1, 1, tracks.shape[1], dtype=np.float32)

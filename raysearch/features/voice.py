@@ -1,6 +1,7 @@
 """Pitch by autocorrelation (Boersma, 1993) and the measures of voice quality that rest on it."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -64,7 +65,7 @@ def _constants(bins: int) -> tuple[Array, Array]:
     return band.astype(np.float32), (own / own[0]).astype(np.float32)
 
 
-def _track(power: Array) -> tuple[NDArray[np.float64], Array]:
+def _track(power: Array) -> tuple[NDArray[Any], Array]:
     """Each frame's period in samples, and how periodic the frame is, from 0 to 1."""
     band, of_window = _constants(power.shape[1])
     correlation = _inverse_fft(power * band)

@@ -91,4 +91,4 @@ def _gaussian(pairs: Array) -> tuple[Array, Array]:
 
 def _distances(textures: Array, mean: Array, whitening: Array) -> Array:
     """Mahalanobis's."""
-    return np.linalg.norm((textures - mean) @ whitening, axis=-1)
+    return np.linalg.norm((textures - mean) @ whitening, axis=-1).astype(np.float32)

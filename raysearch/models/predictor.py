@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,7 +25,6 @@ from raysearch.models.sounds import Audio, OnError, Source, Stretch, sounds, sou
 from raysearch.tasks import Answer, Outputs
 from raysearch.tasks.base import Mask
 
-Item = TypeVar("Item")
 _BATCH_AUDIO_S = 300.0
 _UNKNOWN_USUAL_S = 3.0
 _log = logging.getLogger(__name__)
@@ -187,7 +186,7 @@ class Predictor:
         return result
 
 
-def in_batches(items: Iterable[Item], seconds: Callable[[Item], float], limit_s: float) -> Iterator[list[Item]]:
+def in_batches[Item](items: Iterable[Item], seconds: Callable[[Item], float], limit_s: float) -> Iterator[list[Item]]:
     """Runs of items that each hold about `limit_s` of audio, so that memory stays bounded."""
     batch: list[Item] = []
     held_s = 0.0

@@ -4,15 +4,13 @@ The library's own insists on the whole 30 s and takes seconds to import. Weights
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from raysearch.networks.encoder import valid_frames
-
-Size = TypeVar("Size", int, Tensor)
 
 
 class WhisperShape(NamedTuple):
@@ -59,7 +57,7 @@ class Whisper(nn.Module):
         yield widened(self.layer_norm(state))
 
 
-def halved(frames: Size) -> Size:
+def halved[Size: (int, Tensor)](frames: Size) -> Size:
     return (frames + 1) // 2
 
 

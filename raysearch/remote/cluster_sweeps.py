@@ -18,6 +18,7 @@ from raysearch.remote.copies import RECORD_FILES, local_lead, pulling
 from raysearch.remote.file_client import FileClient
 from raysearch.remote.file_server import files_under
 from raysearch.remote.jobs import Job, Jobs
+from raysearch.remote.rsync_client import RsyncClient
 from raysearch.remote.tunnel import DASHBOARD_PORT, MLFLOW_PORT, Head, find_head, tunnel
 from raysearch.sweeps.request import SweepRequest, check_name
 from raysearch.sweeps.store import SCRATCH, SETTINGS, STATUS, Status, Store
@@ -173,7 +174,7 @@ class Remote:
 
     @cached_property
     def _files(self) -> FileClient:
-        return FileClient(self._jobs)
+        return RsyncClient(self._jobs, self._head) if self._cluster else FileClient(self._jobs)
 
     def _jobs_of(self, name: str) -> list[Job]:
         check_name(name)

@@ -56,10 +56,8 @@ class FileClient:
         contents = {digests[name]: content for name, content in files.items()}
         with self._call("lacking", digests=list(contents)) as (lacking, _):
             missing = {digest: contents[digest] for digest in lacking}
-        packages = _store_packages(missing)
-        while names := self._upload(islice(packages, _PACKAGES_PER_JOB)):
-            with self._run(names):
-                pass
+        if missing:
+            self._store(missing)
         sizes = (len(item) if isinstance(item, bytes) else item.stat().st_size for item in missing.values())
         return Sent(digests, sum(sizes))
 
@@ -86,6 +84,12 @@ class FileClient:
                         shutil.copyfileobj(source, copy)
                 else:
                     shutil.copy2(older / name, path)
+
+    def _store(self, contents: Mapping[str, Content]) -> None:
+        packages = _store_packages(contents)
+        while names := self._upload(islice(packages, _PACKAGES_PER_JOB)):
+            with self._run(names):
+                pass
 
     def _call(self, name: str, **arguments: Any) -> AbstractContextManager[tuple[Any, ZipFile]]:
         return self._run(self._upload([_package(name, **arguments)]))

@@ -19,6 +19,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from raysearch.errors import RaysearchError
 from raysearch.files import file_digest
 
+OBJECTS, PARTIAL = "uploads/objects", ".partial"
 _ANSWER_LIFE_S = 3600
 
 
@@ -44,7 +45,7 @@ class FileServer:
 
     def __init__(self, workdir: Path, package: ZipFile, answer: ZipFile) -> None:
         self._workdir, self._package, self._answer = workdir, package, answer
-        self._objects = workdir / "uploads" / "objects"
+        self._objects = workdir / OBJECTS
 
     def look(self, folder: str, names: Sequence[str]) -> dict[str, Any]:
         found = []
@@ -58,23 +59,29 @@ class FileServer:
         return [digest for digest in digests if not inside(self._objects, digest).exists()]
 
     def store(self, pieces: Sequence[tuple[str, int, bool]]) -> None:
-        """Takes in (digest, offset, whether it ends the file). A file appears only when whole and checked."""
+        """Takes in (digest, offset, whether it ends the file)."""
         self._objects.mkdir(parents=True, exist_ok=True)
         for digest, offset, last in pieces:
             whole = inside(self._objects, digest)
             if whole.exists():
                 continue
             # Pieces are written in place, so two sweeps may send the same file at once.
-            partial = whole.with_suffix(".partial")
+            partial = whole.with_suffix(PARTIAL)
             partial.touch(mode=0o600)
             with partial.open("r+b") as file:
                 file.seek(offset)
                 file.write(self._package.read(f"{digest}.{offset}"))
-            if last and not whole.exists():
-                if file_digest(partial) != digest:
-                    partial.unlink()
-                    raise RaysearchError("A file changed while it was being sent. Run the command again.")
-                partial.replace(whole)
+            if last:
+                self.admit([digest])
+
+    def admit(self, digests: Sequence[str]) -> None:
+        """Checks files that have arrived whole, and gives them their names."""
+        for digest in self.lacking(digests):
+            partial = inside(self._objects, digest + PARTIAL)
+            if file_digest(partial) != digest:
+                partial.unlink()
+                raise RaysearchError("A file changed while it was being sent. Run the command again.")
+            partial.replace(self._objects / digest)
 
     def arrange(self, folder: str, files: Mapping[str, str], writable: bool) -> None:
         """Makes `folder` hold these stored files under these names, and no others."""

@@ -28,6 +28,27 @@ class Head:
     keeps_host_key: bool = True
     """False in a cloud, where each launch makes a new host key and addresses pass from machine to machine."""
 
+    @property
+    def ssh(self) -> list[str]:
+        """The command, up to the host."""
+        options = {
+            "BatchMode": "yes",
+            "ConnectTimeout": "15",
+            "ControlPath": "none",
+            "ExitOnForwardFailure": "yes",
+            "LogLevel": "ERROR",
+            "ServerAliveInterval": "15",
+            "StrictHostKeyChecking": "accept-new",
+        }
+        if self.key:
+            options["IdentitiesOnly"] = "yes"
+        if self.proxy_command:
+            options["ProxyCommand"] = self.proxy_command
+        if not self.keeps_host_key:
+            options["UserKnownHostsFile"] = "/dev/null"
+        key = ["-i", str(Path(self.key).expanduser())] if self.key else []
+        return ["ssh", "-T", "-l", self.user, *key, *(f"-o{name}={value}" for name, value in options.items())]
+
 
 @dataclass(frozen=True)
 class Tunnel:
@@ -75,24 +96,7 @@ def _ask_provider(cluster_file: Path, config: dict[str, Any]) -> tuple[str, dict
 def tunnel(head: Head, head_port: int, local_port: int = 0) -> Iterator[Tunnel]:
     """Forwards `local_port` (any free one if 0) of this machine's loopback."""
     local_port = _free_port(local_port)
-    options = {
-        "BatchMode": "yes",
-        "ConnectTimeout": "15",
-        "ControlPath": "none",
-        "ExitOnForwardFailure": "yes",
-        "LogLevel": "ERROR",
-        "ServerAliveInterval": "15",
-        "StrictHostKeyChecking": "accept-new",
-    }
-    if head.key:
-        options["IdentitiesOnly"] = "yes"
-    if head.proxy_command:
-        options["ProxyCommand"] = head.proxy_command
-    if not head.keeps_host_key:
-        options["UserKnownHostsFile"] = "/dev/null"
-    command = ["ssh", "-T", "-l", head.user, "-L", f"127.0.0.1:{local_port}:127.0.0.1:{head_port}"]
-    command += ["-i", str(Path(head.key).expanduser())] if head.key else []
-    command += [f"-o{name}={value}" for name, value in options.items()]
+    command = [*head.ssh, "-L", f"127.0.0.1:{local_port}:127.0.0.1:{head_port}"]
     # `cat` ends with our end of the pipe, so the tunnel cannot outlive this process.
     command += ["--", head.host, "echo tunnel-open && cat >/dev/null"]
     with tempfile.TemporaryFile() as errors:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from raysearch.audio.decode import load
 from raysearch.audio.perturb import WITHOUT_AMOUNT
 from raysearch.audio.waveform import SAMPLE_RATE
 from raysearch.budget.clock import part_way
@@ -22,7 +23,7 @@ from raysearch.models.decisions import Decisions
 from raysearch.models.familiar import TEXTURE
 from raysearch.records import MAIN_FOLD, ModelResult, Results, RobustnessRow
 from raysearch.robust.grid import CLEAN, Condition, Grid
-from raysearch.robust.stress import Subject, read_waveforms, stress
+from raysearch.robust.stress import Subject, stress
 from raysearch.tasks import Outputs, labelled
 
 _PROFILED_CLIPS = 8
@@ -92,7 +93,8 @@ class Robustness:
         from raysearch.devices import encoder_gflops
 
         models, dev = self.models[MAIN_FOLD], self.partitions[MAIN_FOLD].dev
-        waveforms = read_waveforms([self.corpus.clips[clip] for clip in dev[:: math.ceil(len(dev) / _PROFILED_CLIPS)]])
+        clips = [self.corpus.clips[clip] for clip in dev[:: math.ceil(len(dev) / _PROFILED_CLIPS)]]
+        waveforms = [load(clip.uri, clip.start_s, clip.end_s) for clip in clips]
         call = Call(None, "Timing the models", predictions.profile, (self.corpus.task, dict(models), waveforms))
         [(_, (self._seconds, alone_s, attention))] = self.pool.run_all([call])
         if self.hardware.gpus:  # They were timed on a core, and will run on the cards.

@@ -3,14 +3,16 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import ray
 
+from raysearch.audio import uris
 from raysearch.audio.decode import load
 from raysearch.audio.waveform import Waveform
+from raysearch.cluster.head import TASKS_ON_THE_HEAD, on_the_head
+from raysearch.cluster.session import is_embedded
 from raysearch.corpus.corpus import Clip, Corpus, Indices
 from raysearch.execution import predictions
 from raysearch.execution.calls import Call, Pool
@@ -53,11 +55,12 @@ def stress(
     needs_gpu = hardware.gpus and any(f.wants_gpu for s in subjects for f in front_ends(s.models.values()))
     share = Resources(gpus=1 if needs_gpu else 0)  # Each share of a card would hold its own copy of the encoder.
     audio_s = sum(clip.seconds for subject in subjects for clip in subject.clips)
-    chunks = []
+    chunks: list[tuple[ray.ObjectRef, Sequence[Clip], ray.ObjectRef]] = []
     for subject in subjects:
         models = ray.put(dict(subject.models))
         for clips in in_batches(subject.clips, lambda clip: clip.seconds, min(_CHUNK_AUDIO_S, audio_s / pool.slots)):
-            chunks.append((models, clips, ray.put(read_waveforms(clips))))
+            after = chunks[-TASKS_ON_THE_HEAD][2] if len(chunks) >= TASKS_ON_THE_HEAD else None
+            chunks.append((models, clips, _reading(clips, after)))
 
     def calls(condition: Condition) -> Iterator[Call]:
         for at, (models, clips, waveforms) in enumerate(chunks):
@@ -84,6 +87,16 @@ def stress(
     }
 
 
-def read_waveforms(clips: Sequence[Clip]) -> list[Waveform]:
-    with ThreadPoolExecutor(4) as threads:
-        return list(threads.map(lambda clip: load(clip.uri, clip.start_s, clip.end_s), clips))
+def _reading(clips: Sequence[Clip], after: ray.ObjectRef | None) -> ray.ObjectRef:
+    """The driver never holds the waveforms. A task on the head has no CPU to wait for, so it comes `after` another."""
+    places = [(clip.uri, clip.start_s, clip.end_s) for clip in clips]
+    if is_embedded() or all(uris.is_remote(clip.uri) for clip in clips):
+        return _read.remote(places, None)
+    return _read.options(**on_the_head()).remote(places, after)
+
+
+def _waveforms(places: Sequence[tuple[str, float | None, float | None]], _: object) -> list[Waveform]:
+    return [load(*place) for place in places]
+
+
+_read = ray.remote(_waveforms)

@@ -17,11 +17,11 @@ import ray.data
 from ray.exceptions import RayError
 
 from raysearch.cluster.fleet import Fleet
+from raysearch.cluster.head import TASKS_ON_THE_HEAD, on_the_head
 from raysearch.corpus.probe import Source
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Resources
 
-_TASKS_ON_THE_HEAD = 4
 _BUSY = "busy_s"
 _TIMES = [(name, pa.float64()) for name in ("start_s", "end_s")]
 # A file's name need not be valid text.
@@ -36,7 +36,6 @@ class Stage:
 
     function: Callable[[pa.Table], pa.Table]
     on: Literal["cpus", "gpus", "head"] = "cpus"
-    """The head is the driver's node, the only one with its files."""
 
 
 def clip_rows(clips: Sequence[Source]) -> pa.Table:
@@ -47,11 +46,6 @@ def clip_rows(clips: Sequence[Source]) -> pa.Table:
 def clips_in(rows: pa.Table) -> list[Source]:
     uris, *others = (rows.column(name).to_pylist() for name in Source._fields)
     return list(map(Source, map(os.fsdecode, uris), *others))
-
-
-def on_the_head() -> dict[str, Any]:
-    """A task's options. It holds no CPU, since a head often offers none."""
-    return {"num_cpus": 0, "label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}
 
 
 def run_stages(
@@ -84,7 +78,7 @@ def _mapped(dataset: Any, stage: Stage, fleet: Fleet) -> Any:
     options: dict[str, Any] = {"fn_args": [stage], "batch_size": None, "batch_format": "pyarrow"}
     if stage.on == "head":
         return dataset.map_batches(
-            _timed, compute=ray.data.TaskPoolStrategy(size=_TASKS_ON_THE_HEAD), **on_the_head(), **options
+            _timed, compute=ray.data.TaskPoolStrategy(size=TASKS_ON_THE_HEAD), **on_the_head(), **options
         )
     if stage.on == "gpus":
         # Actors keep their network from batch to batch, and give the card's memory back when they end.

@@ -13,6 +13,7 @@ import numpy as np
 import ray
 
 from raysearch.audio import uris
+from raysearch.cluster.head import on_the_head
 from raysearch.cluster.session import is_embedded
 from raysearch.corpus.corpus import Clip, Indices
 from raysearch.errors import RaysearchError
@@ -21,7 +22,6 @@ from raysearch.features.treated import copy_of
 from raysearch.redaction import redact
 from raysearch.shards.cache import holding, read_values
 from raysearch.shards.mapped import MappedFrames
-from raysearch.shards.pipeline import on_the_head
 
 _ON_EVERY_NODE = Path("~/.cache/raysearch/mapped")
 _ABANDONED_AFTER_S = 2 * 24 * 3600

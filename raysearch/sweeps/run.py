@@ -60,12 +60,6 @@ def run_sweep(
         inputs = read_inputs(
             request, store, lambda code: prober(lambda: stack.enter_context(connect(address, code)), address)
         )
-        # A plain path is on the head alone, where the cache is anyway.
-        shards = (
-            uris.join(request.storage, CACHE)
-            if address and uris.is_remote(request.storage or "") and request.storage
-            else str(store.cache)
-        )
         if _failed_outright(store):  # Nothing is lost, and the user may have mended a space or a family since.
             shutil.rmtree(store.folder)
         stored = store.settings() if store.has_begun else None
@@ -78,7 +72,7 @@ def run_sweep(
             clock.resume(status.searched_s if stored.request.budget_s else 0.0, stored.request.search_only)
 
         progress.stage("starting Ray")
-        neighbours = store.neighbours if address else lambda: 0
+        neighbours, shards = store.neighbours if address else lambda: 0, _shard_cache(request, store, address)
         with (
             connect(address, inputs.code) as largest,
             Fleet(largest, clock.end - time.time(), neighbours, progress.wait) as fleet,
@@ -115,6 +109,13 @@ def run_sweep(
         if backup:
             backup.drop_checkpoints()
         return _with_note(results, tracker.close())
+
+
+def _shard_cache(request: SweepRequest, store: Store, address: str | None) -> str:
+    """A cluster's workers write to a store themselves. A plain path is on the head alone, as its own cache is."""
+    if address and request.storage and uris.is_remote(request.storage):
+        return uris.join(request.storage, CACHE)
+    return str(store.cache)
 
 
 def _failed_outright(store: Store) -> bool:

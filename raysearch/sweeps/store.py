@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import psutil
 from filelock import FileLock, Timeout
@@ -23,7 +23,6 @@ from raysearch.sweeps.request import SweepRequest, check_name
 FORMAT_VERSION = 2
 CACHE = "cache"
 SETTINGS, STATUS, RESULTS, SCRATCH = "sweep.json", "status.json", "results.json", "scratch"
-Record = TypeVar("Record", bound=BaseModel)
 
 
 class SweepSettings(BaseModel):
@@ -203,7 +202,7 @@ class Store:
         file = {SweepSettings: SETTINGS, Status: STATUS, Results: RESULTS}[type(record)]
         write_atomically(self.folder / file, record.model_dump_json(indent=1))
 
-    def _read(self, file: str, kind: type[Record]) -> Record:
+    def _read[Record: BaseModel](self, file: str, kind: type[Record]) -> Record:
         path = self.folder / file
         try:
             document = json.loads(path.read_bytes())

@@ -82,7 +82,7 @@ class Scale(BaseTask):
 
     def aligned(self, outputs: Outputs, model: Outputs) -> Outputs:
         """A correlation would suffer from clips on different scales."""
-        return (outputs - outputs.mean()) * model.std() / (outputs.std() or 1) + model.mean()
+        return ((outputs - outputs.mean()) * model.std() / (outputs.std() or 1) + model.mean()).astype(np.float32)
 
     def loss_terms(self, targets: Targets, outputs: Outputs) -> Outputs:
         """The error, in deviations of the targets."""

@@ -21,7 +21,7 @@ class Objective:
         for part in self._parts:
             own, classes = part.targets(targets), len(part.task.classes)
             counts = np.bincount(own[~np.isnan(own)].astype(np.int64), minlength=classes) if classes else np.ones(1)
-            balanced = counts.sum() / max(np.count_nonzero(counts), 1) / counts.clip(min=1)
+            balanced = counts.sum() / max(int(np.count_nonzero(counts)), 1) / counts.clip(min=1)
             self._class_weights.append(balanced if balance_classes else np.ones(len(counts)))
 
     def encode(self, targets: Targets) -> Tensor:

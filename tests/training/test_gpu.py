@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from raysearch.devices import free_gpu_memory, gpu_problem
 from raysearch.features.frames import Frames
 from raysearch.networks.autoencoders import AttentionAutoencoder, RecurrentAutoencoder, Shape
 from raysearch.networks.crnn import Crnn
@@ -15,6 +16,7 @@ from raysearch.networks.transformer import Transformer
 from raysearch.networks.tuned_encoder import TunedEncoder
 from raysearch.networks.whisper import Whisper, WhisperShape
 from raysearch.tasks import Classes
+from raysearch.training import batches
 from raysearch.training.augment import Augmentation
 from raysearch.training.batches import GPU_BUCKETS
 from raysearch.training.optimiser import adamw
@@ -71,6 +73,29 @@ def test_captured_steps_compute_what_eager_ones_do(network, frames):
     _, eager_losses = trained(network, frames, 4, allow_bf16=False, capture=False)
     assert 1 <= len(captured.stepper.graphed.graphs) <= 2 * GPU_BUCKETS
     assert losses == pytest.approx(eager_losses, rel=0.02)
+
+
+def test_a_card_that_works_is_proved():
+    assert gpu_problem() is None
+
+
+def test_clips_that_would_crowd_the_card_stream_to_the_same_result(network, frames, monkeypatch):
+    _, resident_losses = trained(network, frames, 3, allow_bf16=False)
+    monkeypatch.setattr(batches, "RESIDENT_SHARE", 0)
+    trainer, losses = trained(network, frames, 3, allow_bf16=False)
+    assert not batches.DeviceClips(frames, "cuda").values.is_cuda
+    assert losses == pytest.approx(resident_losses, rel=0.02)
+    on_cpu = Scorer(copy.deepcopy(trainer.result).cpu(), frames)()
+    np.testing.assert_allclose(Scorer(trainer.result, frames, capture=True)(), on_cpu, atol=0.02)
+
+
+def test_trial_after_trial_holds_no_more_of_the_card(network, frames):
+    held = []
+    for _ in range(4):
+        trained(network, frames, 3)
+        free_gpu_memory()
+        held.append(torch.cuda.memory_reserved())
+    assert held[-1] <= held[0]
 
 
 def test_captured_scoring_follows_the_weights_and_matches_the_cpu(network, frames):
