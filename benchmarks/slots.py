@@ -1,17 +1,17 @@
 """How busy one driver keeps many slots, with trials that sleep for five seconds.
 
-The search, its journal and MLflow are real. Threads stand in for Ray Tune and its workers, which need some 200 MB
-each, unless `--real` is given.
+The search, its journal and MLflow are real. Ray Tune and its workers, which need some 200 MB each, are simulated
+unless `--real` is given.
 """
 
-import queue
 import tempfile
 import time
-from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections import deque
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 import raysearch
@@ -28,26 +28,24 @@ from raysearch.search.journal import read_trials
 
 SLEEP_S = 5.0
 SPACE = {"family": "tests.toy_family:ON_CPUS", "model": {"quality": {"min": 0.0, "max": 1.0}, "sleep_s": SLEEP_S}}
-type Fit = Generator[Report]
 
 
-def run_on_threads(executor: Executor) -> None:
-    arrived, started = queue.SimpleQueue[tuple[str, Fit, Report]](), 0
-
-    def step(key: str, fit: Fit) -> None:
-        arrived.put((key, fit, next(fit)))
-
-    with ThreadPoolExecutor(10_000) as threads:
-        while executor.running or executor.has_work():
-            executor.supplier.tick()
-            if work := executor.start(key := str(started)):
-                started += 1
-                executor.placed(key)
-                threads.submit(step, key, reports(work))
-            with suppress(queue.Empty):
-                key, fit, report = arrived.get(timeout=0 if work else 0.05)
-                if executor.report(key, report):
-                    threads.submit(step, key, fit)
+def simulate(executor: Executor) -> None:
+    """One fit really runs. Every other one reports the same, with noise, when its time is up."""
+    rng, running, keys = np.random.default_rng(0), deque[tuple[str, float]](), map(str, count())
+    first: Report | None = None
+    while executor.running or executor.has_work():
+        executor.supplier.tick()
+        if work := executor.start(key := next(keys)):
+            first = first or list(reports(work))[-1]
+            executor.placed(key)
+            running.append((key, time.time()))
+        if first and running and time.time() >= running[0][1] + SLEEP_S:
+            key, started_at = running.popleft()
+            outputs = first.outputs + rng.normal(0, 0.1, first.outputs.shape).astype(np.float32)
+            executor.report(key, replace(first, started_at=started_at, signed_score=rng.random(), outputs=outputs))
+        elif not work:
+            time.sleep(0.005)
 
 
 def main() -> None:
@@ -60,7 +58,7 @@ def main() -> None:
     if options.real:
         pretence = overrides.attribute(session, "local_hardware", lambda: Hardware(slots))
     else:
-        tuner.run_on_tune = run_on_threads
+        tuner.run_on_tune = simulate
         pretence = overrides.attribute(Nodes, "now", lambda: Nodes(slots, 0, slots))
     with tempfile.TemporaryDirectory() as temporary, pretence:
         space, began = Path(temporary, "sleep.yaml"), time.time()

@@ -1,5 +1,6 @@
 """One space on one fold: Optuna proposes its configurations, judges its pruning and records its trials."""
 
+import bisect
 import json
 import warnings
 from dataclasses import dataclass
@@ -16,11 +17,11 @@ from raysearch.records import TrialRecord
 from raysearch.reporting.tables import flatten
 from raysearch.search.importance import importances
 from raysearch.search.journal import RECORD
+from raysearch.search.sampler import Sampler
 from raysearch.seeds import seed_of
 from raysearch.spaces.parameters import Choice, Range, Values
 from raysearch.spaces.space import Space, config_document
 
-_RANDOM_START = 8
 _LEAST_FOR_IMPORTANCES = 8
 _REPEATS_BEFORE_RANDOM = 3
 _REPEATS_BEFORE_EXHAUSTED = 300
@@ -35,6 +36,7 @@ class Proposal:
     """From the space's `try_first`, or left unfinished by an earlier run: the pruner never stops it."""
     trial: optuna.Trial
     rung: int
+    key: str
 
 
 class Study:
@@ -85,20 +87,20 @@ class Study:
     def propose(self) -> Proposal | None:
         """The next configuration: valid, and not tried before. None once the space holds no other."""
         taken = {record.number for record in self.records} | set(self.running)
-        number = next(number for number in range(len(taken) + 1) if number not in taken)
-        tried = self._tried | {_key(proposal.config) for proposal in self.running.values()}
+        number = min(set(range(len(taken) + 1)) - taken)
+        tried = self._tried | {proposal.key for proposal in self.running.values()}
         for attempt in range(_REPEATS_BEFORE_EXHAUSTED if len(tried) != self.space.size else 0):
             is_listed = bool(self._listed)
             trial = self._ask(number, attempt, self._listed.pop(0) if is_listed else {})
             values = self.space.nearest_valid(trial.params)
             config = config_document(self.space.family_name, self.space.config(values))
-            if _key(config) in tried:
+            if (key := _key(config)) in tried:
                 self._study.tell(trial, state=TrialState.FAIL)
                 continue
             if values != trial.params:  # The sampler must learn from what is run.
                 self._study.tell(trial, state=TrialState.FAIL)
                 trial = self._ask(number, attempt, values)
-            self.running[number] = Proposal(number, config, is_listed, trial, self.rung)
+            self.running[number] = Proposal(number, config, is_listed, trial, self.rung, key)
             return self.running[number]
         self.is_exhausted = True
         return None
@@ -132,9 +134,7 @@ class Study:
         seed = seed_of(self._seed, self.fold, self.space.name, number, attempt)
         with warnings.catch_warnings(action="ignore"):
             self._study.sampler = (
-                optuna.samplers.TPESampler(
-                    seed=seed, n_startup_trials=_RANDOM_START, multivariate=True, constant_liar=True
-                )
+                Sampler(seed, self._study)
                 if attempt < _REPEATS_BEFORE_RANDOM and not fixed
                 else optuna.samplers.RandomSampler(seed)
             )
@@ -192,7 +192,7 @@ class Study:
     def _remember(self, record: TrialRecord) -> None:
         self.records.append(record)
         if record.score is not None and record.state != "pruned":
-            self.best = sorted([*self.best, record], key=lambda r: (-self.sign * (r.score or 0.0), r.number))
+            bisect.insort(self.best, record, key=lambda r: (-self.sign * (r.score or 0.0), r.number))
 
 
 def _key(config: dict[str, Any]) -> str:

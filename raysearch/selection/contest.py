@@ -21,6 +21,7 @@ class Contest:
         self.early_fusions: dict[str, Candidate] = {}
         self._by_space: dict[str, dict[str, Candidate]] = {}
         self._races: dict[str, Race] = {}
+        self._beaten: set[Candidate] = set()
 
     def enter(
         self,
@@ -48,7 +49,8 @@ class Contest:
     @property
     def races(self) -> dict[str, Race]:
         for space in self._by_space.keys() - self._races.keys():
-            self._races[space] = Race(space, self.folds, list(self._by_space[space].values()))
+            self._races[space] = Race(space, self.folds, list(self._by_space[space].values()), self._beaten)
+            self._beaten |= self._races[space].beaten()
         return {space: self._races[space] for space in sorted(self._races)}
 
     @property

@@ -1,8 +1,10 @@
 """One space's trials: who leads, what the space is worth, and who has earned another fold."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+
+import numpy as np
 
 from raysearch.selection.candidates import Candidate, Row, orders, row_of
 from raysearch.selection.folds import Folds
@@ -32,11 +34,23 @@ def _both_scores(candidate: Candidate, depth: int) -> tuple[float, float]:
 class Race:
     """A snapshot. In every order here a tie goes to the earlier trial."""
 
-    def __init__(self, space: str, folds: Folds, candidates: Sequence[Candidate]) -> None:
+    def __init__(
+        self, space: str, folds: Folds, candidates: Sequence[Candidate], beaten: Container[Candidate] = ()
+    ) -> None:
+        """Those that were `beaten` in an earlier snapshot are not ranked again, so a long search does not slow."""
         self.space, self.candidates, self._folds = space, candidates, folds
-        self.depths = sorted({candidate.depth for candidate in candidates})
-        self._pools = {depth: [c for c in candidates if c.depth >= depth] for depth in self.depths}
+        self._contenders = [candidate for candidate in candidates if candidate not in beaten]
+        self.depths = sorted({candidate.depth for candidate in self._contenders})
+        self._pools = {depth: [c for c in self._contenders if c.depth >= depth] for depth in self.depths}
         self._orders = {depth: orders(pool, depth)[:_SHORTLIST] for depth, pool in self._pools.items()}
+
+    def beaten(self) -> set[Candidate]:
+        """Those that are on no shortlist, by preference or by clean score alone."""
+        listed = set()
+        for depth, pool in self._pools.items():
+            by_score = np.argsort([-candidate.scores(depth) for candidate in pool], axis=0, kind="stable")[:_SHORTLIST]
+            listed |= {pool[at] for at in np.union1d(self._orders[depth], by_score)}
+        return set(self._contenders) - listed
 
     def best_at(self, depth: int) -> list[Candidate]:
         """The leaders among those that have run this many folds, on those folds."""

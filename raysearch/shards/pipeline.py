@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from statistics import median_high
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -58,12 +59,12 @@ def run_stages(
     with _quiet_context(in_order):
         dataset = ray.data.from_blocks(list(blocks))
         for stage in stages:
-            dataset = _mapped(dataset, stage, fleet)
+            dataset = _mapped(dataset, stage, fleet, median_high(map(len, blocks)))
         try:
             for block in _watched(
                 dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0), fleet
             ):
-                fleet.count(Resources(gpus=min(gpus, 1)), block.column(_BUSY)[0].as_py())
+                fleet.count(Resources(gpus=min(gpus, 1)), _busy_s(block))
                 yield block.drop_columns(_BUSY)
         except RayError as error:
             raise _users_error(error) or error from None
@@ -74,7 +75,7 @@ def run_stages(
                 dataset._current_executor.shutdown(force=False)
 
 
-def _mapped(dataset: Any, stage: Stage, fleet: Fleet) -> Any:
+def _mapped(dataset: Any, stage: Stage, fleet: Fleet, usual_rows: int) -> Any:
     options: dict[str, Any] = {"fn_args": [stage], "batch_size": None, "batch_format": "pyarrow"}
     if stage.on == "head":
         return dataset.map_batches(
@@ -83,16 +84,22 @@ def _mapped(dataset: Any, stage: Stage, fleet: Fleet) -> Any:
     if stage.on == "gpus":
         # Actors keep their network from batch to batch, and give the card's memory back when they end.
         pool = ray.data.ActorPoolStrategy(min_size=1, max_size=fleet.hardware.gpus)
+        options["batch_size"] = usual_rows  # Ray insists on one, and so may cut and join the blocks.
         return dataset.map_batches(_Actor, compute=pool, num_cpus=1, num_gpus=1, **options)
     tasks = ray.data.TaskPoolStrategy(size=None if fleet.is_alone else max(fleet.cpus_within_reach(0), 1))
     return dataset.map_batches(_timed, compute=tasks, num_cpus=1, **options)
 
 
 def _timed(rows: pa.Table, stage: Stage) -> pa.Table:
-    """Each block carries the workers' time along."""
-    began, before_s = time.time(), rows.column(_BUSY)[0].as_py() if _BUSY in rows.column_names else 0.0
+    """Each row carries its share of the workers' time along."""
+    began = time.time()
     made = stage.function(rows.select([name for name in rows.column_names if name != _BUSY]))
-    return made.append_column(_BUSY, pa.repeat(before_s + (stage.on != "head") * (time.time() - began), len(made)))
+    busy_s = _busy_s(rows) + (stage.on != "head") * (time.time() - began)
+    return made.append_column(_BUSY, pa.repeat(busy_s / len(made), len(made)))
+
+
+def _busy_s(rows: pa.Table) -> float:
+    return sum(rows.column(_BUSY).to_pylist()) if _BUSY in rows.column_names else 0.0
 
 
 class _Actor:

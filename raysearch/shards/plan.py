@@ -87,14 +87,16 @@ def check_room(expected_bytes: float, cache: str, is_mapped_here: bool) -> None:
 
 def extraction_seconds(audio_s: Mapping[FrontEnd, float], hardware: Hardware, is_timed: bool) -> float:
     """On the clock, for so much audio through each front end. Untimed, only decoding and encoders count."""
-    from raysearch.devices import encoder_gflops
-
     gflop = sum(seconds * _gflop_a_second(bare(front_end)) for front_end, seconds in audio_s.items())
     by_copy = {copy_number(front_end): seconds for front_end, seconds in audio_s.items()}
     core_s = _DECODING_S * max(audio_s.values()) + _PERTURBING_S * sum(s for copy, s in by_copy.items() if copy)
     if is_timed:
         core_s += sum(s * _pace(bare(front_end)) for front_end, s in audio_s.items() if not front_end.wants_gpu)
-    return core_s / hardware.cpus + (gflop and gflop / encoder_gflops(hardware.cpus, hardware.gpus, is_timed))
+    if not gflop:
+        return core_s / hardware.cpus
+    from raysearch.devices import encoder_gflops
+
+    return core_s / hardware.cpus + gflop / encoder_gflops(hardware.cpus, hardware.gpus, is_timed)
 
 
 @cache

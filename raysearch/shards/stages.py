@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -38,8 +40,20 @@ def with_local_audio(rows: pa.Table, run: str) -> pa.Table:
 
 
 def feature_rows(rows: pa.Table, front_ends: Mapping[str, FrontEnd], device: str, run: str) -> pa.Table:
-    """A shard's rows for each front end in turn, with its `key`."""
-    wanted = [front_ends[key] for key in rows.column("front_ends")[0].as_py()]
+    """A row for each clip and each front end that it lacks, with that one's `key`."""
+    runs = _runs(rows, "front_ends")
+    return pa.concat_tables(_extracted(alike, [front_ends[key] for key in keys], device, run) for keys, alike in runs)
+
+
+def _runs(rows: pa.Table, column: str) -> Iterator[tuple[Any, pa.Table]]:
+    """Each stretch of rows that have one value in the column."""
+    first = 0
+    for value, alike in groupby(rows.column(column).to_pylist()):
+        yield value, rows.slice(first, count := len(list(alike)))
+        first += count
+
+
+def _extracted(rows: pa.Table, wanted: Sequence[FrontEnd], device: str, run: str) -> pa.Table:
     with _one_thread():
         parts = [
             {front_end: shard_rows(front_end, frames) for front_end, frames in extract(wanted, some, device).items()}
@@ -52,11 +66,10 @@ def feature_rows(rows: pa.Table, front_ends: Mapping[str, FrontEnd], device: str
 
 def write_shards(features: pa.Table, cache: str) -> pa.Table:
     """A row for each shard, with its number of `clips`."""
-    keys, firsts, counts = np.unique(features.column("key").to_pylist(), return_index=True, return_counts=True)
-    for key, first, count in zip(keys, firsts, counts, strict=True):
-        shard = features.slice(first, count).drop_columns("key")
+    shards = [(key, rows.drop_columns("key")) for key, rows in _runs(features, "key")]
+    for key, shard in shards:
         write_shard(shard, uris.join(cache, shard_name(key, shard.column("digest").to_pylist())))
-    return pa.table({"clips": counts})
+    return pa.table({"clips": [len(shard) for _, shard in shards]})
 
 
 def _waveforms(rows: pa.Table, run: str) -> Iterator[Sequence[Waveform]]:

@@ -1,11 +1,11 @@
 """A checked search space: which configurations of a family a sweep may try."""
 
 import copy
+import importlib
 import itertools
 import json
 import math
 import site
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -63,7 +63,7 @@ class Space:
         if ":" not in self.family_name or package == "raysearch":
             return None
         find_family(self.family_name)
-        module = sys.modules[package]
+        module = importlib.import_module(package)
         location = next(iter(getattr(module, "__path__", ())), None) or getattr(module, "__file__", None)
         if location is None:
             return None

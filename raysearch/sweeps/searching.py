@@ -56,6 +56,10 @@ class Search:
     def records(self) -> list[TrialRecord]:
         return [record for study in self._studies for record in study.records]
 
+    @property
+    def _trials_done(self) -> int:
+        return sum(len(study.records) for study in self._studies)
+
     def run_meanwhile(self) -> None:
         """Only while the sweep waits for its first GPU worker. Another search then takes up what this one leaves."""
         self._is_meanwhile = True
@@ -119,7 +123,7 @@ class Search:
         if self.planner.is_settling and progress.status.stage == "search" and not self._is_meanwhile:
             self._show_stage()
         if progress.status.stage == "search":
-            progress.advance(sum(len(study.records) for study in self._studies))
+            progress.advance(self._trials_done)
         self._ask_for_workers()
         self.planner.admission.slots = self._sweep.pool.slots
 
@@ -129,7 +133,7 @@ class Search:
         cpus, gpus = len(shares), math.ceil(sum(share.gpus for share in shares))
         if not self.planner.is_settling:
             to_come = self._trials_in_all() or sys.maxsize
-            cpus = max(min(to_come - len(self.records), request.concurrency or sys.maxsize), cpus)
+            cpus = max(min(to_come - self._trials_done, request.concurrency or sys.maxsize), cpus)
             gpus = math.ceil(min(cpus * max((share.gpus for share in shares), default=0), fleet.hardware.gpus))
         fleet.want(cpus, gpus)
         fleet.tick()
@@ -160,7 +164,7 @@ class Search:
             progress.end_search()
             progress.stage("final models")
         else:
-            progress.stage("search", self._trials_in_all(), done=len(self.records))
+            progress.stage("search", self._trials_in_all(), done=self._trials_done)
 
     def _show_spaces(self) -> None:
         spaces = {name: SpaceStatus() for name in self._sweep.spaces}

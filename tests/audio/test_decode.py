@@ -24,7 +24,7 @@ def encode(path, container, codec, rate, seconds=1.0, channels=2, options=None):
     frame = av.AudioFrame.from_ndarray(np.tile(sweep(rate, seconds), (channels, 1)), format="fltp", layout=layout)
     frame.sample_rate, frame.pts = rate, 0
     with av.open(str(path), "w", format=container, options=options) as output:
-        stream = output.add_stream(codec, rate=rate, layout=layout)
+        stream = output.add_stream(codec, rate=rate, layout=layout, options={"b": "64k"} if container == "mp3" else {})
         output.mux(stream.encode(frame))
         output.mux(stream.encode(None))
     return str(path)

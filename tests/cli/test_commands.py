@@ -95,3 +95,17 @@ def test_a_short_sweep_of_real_speech_beats_chance_with_no_log_noise(command, sh
 def test_an_option_that_takes_one_value_is_refused_twice(command, synthetic):
     done = command("inspect", synthetic, "--speaker-column", "label", "--speaker-column=speaker")
     assert (done.returncode, "--speaker-column was given 2 times" in done.stderr) == (2, True)
+
+
+def test_windows_is_told_of_wsl_in_one_line():
+    script = "import sys; from raysearch.cli.main import run; sys.platform = 'win32'; run()"
+    done = subprocess.run([sys.executable, "-c", script, "demo"], capture_output=True, text=True)
+    assert (done.returncode, "WSL" in done.stderr, done.stderr.count("\n")) == (1, True, 1)
+
+
+def test_doctor_passes_this_machine_and_fails_a_storage_that_cannot_be_written(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    (tmp_path / "file").touch()
+    done = command("doctor", "--workdir", tmp_path, "--storage", tmp_path / "file" / "runs")
+    verdicts = dict(re.findall(r"this machine +(\w+) +(\w+)", done.stdout))
+    assert (done.returncode, verdicts["Ray"], verdicts["MLflow"], verdicts["storage"]) == (1, "ok", "ok", "failed")

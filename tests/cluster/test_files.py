@@ -57,7 +57,7 @@ def test_rays_set_up_on_mock_aws_opens_nothing_but_ssh_from_one_address(monkeypa
             Parameters=[{"ParameterKey": "SshFrom", "ParameterValue": "203.0.113.5/32"}],
             Capabilities=["CAPABILITY_NAMED_IAM"],
         )
-        with pytest.raises(Exception, match="sg-REPLACE-ME"):
+        with pytest.raises(AssertionError):  # Left as it is, the file opens nothing.
             bootstrap_aws(prepare_config(read(AWS)))
         [output] = stacks.describe_stacks()["Stacks"][0]["Outputs"]
         config = prepare_config(

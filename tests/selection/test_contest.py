@@ -76,3 +76,17 @@ def test_an_easy_first_fold_does_not_lift_a_space_that_ran_no_other():
 def test_a_score_no_better_than_guessing_is_not_carried_up_from_a_hard_fold():
     assert carried_over(0.3, guessing=0.33, reference_here=0.5, reference_overall=0.8) == 0.3
     assert carried_over(0.5, guessing=0.33, reference_here=0.5, reference_overall=0.8) == pytest.approx(0.8)
+
+
+def test_a_long_race_that_forgets_the_beaten_has_the_leaders_of_one_that_ranks_them_all():
+    random = np.random.default_rng(0)
+    folds = make_folds()
+    step_by_step, at_once = Contest(folds), Contest(folds)
+    for number in range(200):
+        clean, perturbed = (outputs_of(folds, 1.0, random) for _ in range(2))
+        for contest in (step_by_step, at_once):
+            contest.enter("space", str(number), clean, perturbed)
+        step_by_step.in_the_running()
+    assert len(at_once.races["space"].beaten()) > 50
+    assert step_by_step.in_the_running() == at_once.in_the_running()
+    np.testing.assert_array_equal(step_by_step.reference.outputs, at_once.reference.outputs)

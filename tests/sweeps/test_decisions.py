@@ -60,13 +60,8 @@ def printed(folder, *arguments):
 
 def test_the_apis_keywords_are_the_requests_options():
     corpus = {name for name, field in CorpusOptions.model_fields.items() if field.description}
-    own = set(SweepRequest.model_fields) - {"corpus", "budget_s"} | {
-        "budget",
-        "workdir",
-        "cluster",
-        "address",
-        "progress",
-    }
+    own = {field.alias or name for name, field in SweepRequest.model_fields.items()} - {"corpus"}
+    own |= {"workdir", "cluster", "address", "progress"}
     assert set(inspect.signature(raysearch.sweep).parameters) == own | corpus
     assert set(CorpusKeywords.__annotations__) == corpus
 

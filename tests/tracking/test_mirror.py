@@ -8,6 +8,7 @@ import yaml
 from raysearch.reporting.report import write_report
 from raysearch.tracking import connection
 from raysearch.tracking.mirror import Mirror
+from tests.tracking.tone_model import write_tone_model
 
 
 def mirror(workdir, made, client=None):
@@ -108,7 +109,7 @@ def test_a_crash_after_any_write_is_made_good(workdir, made_up, empty_database):
 
 def test_new_results_replace_the_winner_and_its_registered_version(workdir, made_up):
     made = made_up(workdir / "emotions")
-    (made.folder / "bundle").mkdir()
+    write_tone_model(made.folder / "bundle")
     for model in made.results.models:
         model.bundle = "bundle"
     mirror(workdir, made)

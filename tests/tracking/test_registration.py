@@ -7,36 +7,16 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
 import pytest
 import requests
 import soundfile
 
 import raysearch
-from raysearch.corpus.heard import Heard
-from raysearch.evaluation.metrics import scorer
-from raysearch.families.base import Context, Labelled
-from raysearch.features.front_end import extract
-from raysearch.models.bundle import read_bundle, write_bundle
-from raysearch.models.composite import Recipe, Single
-from raysearch.tasks import Classes
+from raysearch.models.bundle import read_bundle
 from raysearch.tracking import connection
 from raysearch.tracking.mirror import Mirror
 from raysearch.tracking.registration import requirements
-
-TASK = Classes(("low", "middle", "high", "top"))
-
-
-def tone(label, seed):
-    noise = np.random.default_rng(seed).normal(0, 0.01, 8000)
-    return (0.3 * np.sin(2 * np.pi * 150 * 2**label * np.arange(8000) / 16000) + noise).astype(np.float32)
-
-
-def write_tone_model(folder):
-    recipe, labels = Recipe({"family": "functionals"}), np.arange(16.0) % 4
-    clips = Labelled(extract(recipe.front_ends, [tone(label, seed) for seed, label in enumerate(labels)]), labels)
-    *_, step = recipe.family.fit(recipe.config, clips, clips, Context(TASK, scorer("uar", TASK)))
-    write_bundle(folder, TASK, Single("functionals", recipe, step.snapshot().state()), Heard.of([]))
+from tests.tracking.tone_model import TASK, tone, write_tone_model
 
 
 @pytest.fixture
