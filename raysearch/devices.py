@@ -7,6 +7,8 @@ from functools import cache
 
 import torch
 
+from raysearch.errors import first_line
+
 _GPU_GFLOPS, _BFLOAT16_CORE_GFLOPS, _CORE_GFLOPS = 5_000.0, 220.0, 70.0
 _SUSTAINED_SHARE = 0.6
 """Of the pace of a bare matrix product."""
@@ -27,7 +29,7 @@ def gpu_problem() -> str | None:
             ones = torch.ones(1, 8, 8, device="cuda")
             torch.nn.functional.conv1d(ones @ ones, ones).sum().item()
     except (RuntimeError, AssertionError) as error:  # A build without CUDA asserts.
-        return str(error).strip().partition("\n")[0][:300]
+        return first_line(error)[:300]
     return None
 
 

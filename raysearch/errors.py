@@ -17,3 +17,12 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     names = sorted(valid)
     nearest = difflib.get_close_matches(name, names, n=1, cutoff=0.5)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+def first_line(problem: object) -> str:
+    return str(problem).strip().partition("\n")[0]
+
+
+def last_line(problem: object) -> str:
+    """Where a traceback or a log gives the cause."""
+    return str(problem).strip().rpartition("\n")[2]

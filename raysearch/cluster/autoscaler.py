@@ -9,6 +9,7 @@ from typing import Any
 import ray
 from ray.util.placement_group import placement_group, placement_group_table, remove_placement_group
 
+from raysearch.errors import last_line
 from raysearch.redaction import redact
 
 _REST_S = 10.0
@@ -46,6 +47,6 @@ def last_failure() -> str | None:
         status, error = (_internal_kv_get(f"__autoscaling_{key}") for key in ("status", "error"))
         report = debug_status(status, None, verbose=True, address=ray.get_runtime_context().gcs_address)
         listed = re.search(r"Recent failures:\n (?!\(no failures)(.+)", report)
-        failure = listed[1] if listed else error and error.decode().strip().rpartition("\n")[2]
+        failure = listed[1] if listed else error and last_line(error.decode())
         return redact(failure[:500]) if failure else None
     return None

@@ -12,6 +12,7 @@ from raysearch.cluster.autoscaler import Request, last_failure
 from raysearch.cluster.capacity import launch_config
 from raysearch.cluster.checks import Finding, check_node
 from raysearch.cluster.session import connect
+from raysearch.errors import last_line
 
 _WAIT_S, _CHECKING_S = 40.0, 60.0
 Shape = tuple[int, int]
@@ -74,7 +75,7 @@ def _findings(name: str, task: ray.ObjectRef) -> list[Finding]:
     except TimeoutError:
         return [Finding(name, "Ray", "warning", f"its checks did not end within {_CHECKING_S:.0f} s. Is it busy?")]
     except RayError as error:
-        return [Finding(name, "Ray", "failed", str(error).strip().rpartition("\n")[2])]
+        return [Finding(name, "Ray", "failed", last_line(error))]
 
 
 def _absence(kind: str, failure: str | None) -> Finding:

@@ -11,7 +11,7 @@ from ray.exceptions import RayError
 from raysearch.cluster.autoscaler import Request, last_failure
 from raysearch.cluster.capacity import Nodes
 from raysearch.cluster.session import is_embedded
-from raysearch.errors import RaysearchError
+from raysearch.errors import RaysearchError, last_line
 from raysearch.families.base import Hardware, Resources
 from raysearch.records import Usage
 
@@ -144,7 +144,7 @@ class Fleet:
             try:
                 outcome = ray.get(self._proof)
             except RayError as error:
-                outcome = str(error).strip().rpartition("\n")[2]
+                outcome = last_line(error)
         elif waited_s > self._patience_s + _LEAST_FOR_A_PROOF_S * bool(self._nodes.gpus):
             ray.cancel(self._proof, force=True)
             outcome = f"none was ready within {waited_s:.0f} s{_because()}"

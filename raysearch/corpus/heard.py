@@ -12,9 +12,9 @@ from raysearch.audio.traits import SKETCH_BITS
 from raysearch.corpus import copies
 from raysearch.corpus.corpus import Clip
 from raysearch.corpus.recordings import source_name
+from raysearch.tasks.base import Mask
 
 Hashes = NDArray[np.uint64]
-Mask = NDArray[np.bool_]
 _LEAST_COPIES = 3
 """One or two clips of unrelated corpora may sound alike by chance."""
 

@@ -10,6 +10,7 @@ from typing import Protocol
 import ray
 
 from raysearch.cluster.fleet import Fleet
+from raysearch.errors import first_line
 from raysearch.execution.work import Report, Work, failure_state
 from raysearch.families.base import Resources
 
@@ -86,7 +87,7 @@ class Executor:
 
     def lose(self, key: str, error: BaseException) -> None:
         """The fit's worker or node has died."""
-        cause = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
+        cause = first_line(error) or type(error).__name__
         is_memory = failure_state(error) == "out_of_memory"
         self._end(key, Report(state="out_of_memory" if is_memory else "lost", node="", error=cause))
 

@@ -14,7 +14,7 @@ from raysearch.back_ends.back_end import BackEndSettings
 from raysearch.back_ends.fitting import cross_validate, fit_back_end
 from raysearch.corpus.corpus import Indices
 from raysearch.execution.checkpoint import FileCheckpoint
-from raysearch.execution.scales import Scales
+from raysearch.execution.weighing import Weigher
 from raysearch.execution.work import Report, Work, claim_device
 from raysearch.families.base import RUNG_FACTOR, Context, Labelled, Model, ModelState, Step
 from raysearch.families.waveform_settings import WaveformSettings
@@ -101,12 +101,12 @@ class TrialFit(_FamilyFit):
 
     rivals: Rivals
     """Behind these, nobody wants the weights."""
-    scales: Scales
+    weigher: Weigher
     preview: Indices | None = None
     checkpoint_uri: str | None = None
 
     def run(self, report: Report) -> Iterator[None]:
-        self.scales.check(Cost())
+        self.weigher.check(Cost())
         labels, train, context = self.unpack(0, report)
         family, dev = self.recipe.family, labels.held_out(0)
         others = range(1, len(labels.folds)) if family.scores_every_fold else ()
@@ -118,9 +118,9 @@ class TrialFit(_FamilyFit):
         )
 
         def weigh(state: ModelState) -> None:
-            probes = [features_of(self.features, np.array([clip])) for clip in self.scales.probes]
-            report.cost = self.scales.cost(self.recipe, context.task, state, probes)
-            self.scales.check(report.cost)
+            probes = [features_of(self.features, np.array([clip])) for clip in self.weigher.probes]
+            report.cost = self.weigher.cost(self.recipe, context.task, state, probes)
+            self.weigher.check(report.cost)
 
         def sum_up(step: Step) -> None:
             model = cache(step.snapshot)
@@ -129,7 +129,7 @@ class TrialFit(_FamilyFit):
             report.perturbed = step.perturbed if family.scores_every_fold else self.predict_copies(model(), labels, 0)
             candidate = Candidate("", labels.folds, report.outputs, raw_perturbed=report.perturbed)
             report.weights = {0: model().state()} if self.rivals.admit(candidate) else {}
-            if report.weights or self.scales.limits:
+            if report.weights or self.weigher.limits:
                 weigh(report.weights.get(0) or model().state())
 
         shares = shares_of(self.recipe.waveform, family.scores_every_fold)
@@ -142,7 +142,7 @@ class TrialFit(_FamilyFit):
                 rung *= RUNG_FACTOR
                 sum_up(step)
                 yield
-            elif step.score is not None and family.prune_after and self.scales.limits and report.cost is None:
+            elif step.score is not None and family.prune_after and self.weigher.limits and report.cost is None:
                 weigh(step.snapshot().state())  # One epoch shows it.
         if family.was_cut(step, context) or step.score is None:
             report.state = "out_of_time"

@@ -15,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from raysearch.errors import RaysearchError
+from raysearch.errors import RaysearchError, first_line
 from raysearch.files import file_digest
 
 AST = "audio-spectrogram-transformer"
@@ -146,7 +146,7 @@ def _download(name: str, commit: str | None, fetch: Callable[[], str]) -> str:
             return fetch()
         except Exception as error:  # The client's HTTP library, and so its errors, differ between releases.
             if not (pauses_s and _is_passing(error)):
-                reason = str(error).strip().partition("\n")[0] or type(error).__name__
+                reason = first_line(error) or type(error).__name__
                 raise RaysearchError(
                     f"The encoder '{name}' is not a folder and cannot be downloaded: {reason}"
                 ) from error

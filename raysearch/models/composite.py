@@ -78,6 +78,8 @@ class LateFusion:
 
 
 Composite = Single | EarlyFusion | LateFusion
+Models = dict[str, dict[str, Composite]]
+"""By outer fold, then by leaderboard name."""
 
 
 def singles(models: Iterable[Composite]) -> list[Single]:

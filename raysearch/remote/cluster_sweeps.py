@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from raysearch.errors import RaysearchError, suggest
+from raysearch.errors import RaysearchError, last_line, suggest
 from raysearch.remote.copies import RECORD_FILES, local_lead, pulling
 from raysearch.remote.file_client import FileClient
 from raysearch.remote.file_server import files_under
@@ -206,7 +206,7 @@ class Remote:
 def _cause(job: Job, log: str) -> str:
     if job.exit_code is not None and job.exit_code < 0:
         return f"Its driver was killed by signal {-job.exit_code}. Run the same command again to resume."
-    return (log if job.exit_code and log.strip() else job.message).strip().rpartition("\n")[2]
+    return last_line(log if job.exit_code and log.strip() else job.message)
 
 
 def _job_id(name: str, attempt: int) -> str:

@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
-from raysearch.errors import RaysearchError
+from raysearch.errors import RaysearchError, last_line
 from raysearch.files import file_digest
 from raysearch.remote.file_server import files_under, inside
 from raysearch.remote.jobs import Jobs
@@ -114,7 +114,7 @@ class FileClient:
                 raise RaysearchError(f"The head did not start a job within {_LONGEST_PENDING_S} s. {job.message}")
             time.sleep(0.2)
         if job.state != "SUCCEEDED" or job.node_id is None:
-            cause = job.message.strip().rpartition("\n")[2]
+            cause = last_line(job.message)
             raise RaysearchError(f"The head could not run raysearch. Is this version installed there? {cause}")
         with tempfile.TemporaryFile() as download:
             self._jobs.fetch_log_file(job.node_id, f"{job_id}.zip", download)

@@ -13,7 +13,7 @@ import requests
 import urllib3
 
 from raysearch.cluster.environment import prepare_environment
-from raysearch.errors import RaysearchError
+from raysearch.errors import RaysearchError, last_line
 
 _TIMEOUTS_S = (15, 300)  # To connect, and between two bytes of an answer.
 _TOKEN_ADVICE = (
@@ -109,7 +109,7 @@ class Jobs:
         if response.status_code in (401, 403):
             raise RaysearchError(f"The cluster refused this machine's token for Ray. {_TOKEN_ADVICE}")
         if not response.ok:
-            cause = response.text.strip().rpartition("\n")[2][:500]
+            cause = last_line(response.text)[:500]
             raise RaysearchError(f"Ray at {self._url} answered {response.status_code}: {cause}")
         return response
 

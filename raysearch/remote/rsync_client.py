@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import override
 
-from raysearch.errors import RaysearchError
+from raysearch.errors import RaysearchError, first_line
 from raysearch.remote.file_client import Content, FileClient
 from raysearch.remote.file_server import OBJECTS, PARTIAL
 from raysearch.remote.jobs import Jobs
@@ -61,5 +61,5 @@ class RsyncClient(FileClient):
         except FileNotFoundError as error:
             raise RaysearchError("--cluster needs the `rsync` program, which is not on the PATH.") from error
         if done.returncode not in (0, _SOME_VANISHED):
-            cause = done.stderr.decode(errors="replace").strip().partition("\n")[0]
+            cause = first_line(done.stderr.decode(errors="replace"))
             raise RaysearchError(f"Files could not be copied to or from {self._head.host}: {cause}")

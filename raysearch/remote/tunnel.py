@@ -1,6 +1,5 @@
 """An SSH tunnel to a port on the loopback of a cluster's head, which is all that the head exposes."""
 
-import socket
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ from typing import Any
 import yaml
 
 from raysearch.errors import RaysearchError
+from raysearch.tracking.ui import free_port
 
 # As deploy/node.sh starts them.
 DASHBOARD_PORT = 8265
@@ -95,7 +95,7 @@ def _ask_provider(cluster_file: Path, config: dict[str, Any]) -> tuple[str, dict
 @contextmanager
 def tunnel(head: Head, head_port: int, local_port: int = 0) -> Iterator[Tunnel]:
     """Forwards `local_port` (any free one if 0) of this machine's loopback."""
-    local_port = _free_port(local_port)
+    local_port = free_port(local_port)
     command = [*head.ssh, "-L", f"127.0.0.1:{local_port}:127.0.0.1:{head_port}"]
     # `cat` ends with our end of the pipe, so the tunnel cannot outlive this process.
     command += ["--", head.host, "echo tunnel-open && cat >/dev/null"]
@@ -117,11 +117,3 @@ def tunnel(head: Head, head_port: int, local_port: int = 0) -> Iterator[Tunnel]:
             finally:
                 with suppress(ProcessLookupError):
                     process.terminate()
-
-
-def _free_port(wanted: int) -> int:
-    try:
-        with socket.create_server(("127.0.0.1", wanted)) as probe:
-            return int(probe.getsockname()[1])
-    except (OSError, OverflowError) as error:
-        raise RaysearchError(f"Cannot listen on port {wanted}: {error}") from error

@@ -17,7 +17,7 @@ TERMS = {
     "late fusion": "A weighted mean of several trials' predictions.",
     "early fusion": "Several trials' vectors side by side, under one new linear model.",
     "C, cost": "How closely a linear or kernel model may fit its training clips. Smaller is smoother.",
-    "fc_enc, fc_dec": "An autoencoder's vector for a clip, taken from its encoder or from its decoder.",
+    "fc_enc, state_dec": "An autoencoder's vector for a clip, taken from its encoder or from its decoder.",
     "perturbed": "As another room, microphone or line might have recorded it.",
 }
 _METRICS = {

@@ -18,7 +18,7 @@ from raysearch.execution import predictions
 from raysearch.execution.calls import Call, Pool
 from raysearch.families.base import Hardware
 from raysearch.features.front_end import FrontEnd
-from raysearch.models.composite import Composite, front_ends, singles
+from raysearch.models.composite import Composite, Models, front_ends, singles
 from raysearch.models.decisions import Decisions
 from raysearch.models.familiar import TEXTURE
 from raysearch.records import MAIN_FOLD, ModelResult, Results, RobustnessRow
@@ -33,9 +33,6 @@ _RIDING_ALONG = 1.1
 _TIER_RATIO = 3
 _OVERHEAD = 1.3
 """Of a task beyond what was profiled: perturbing, restoring and moving results."""
-
-Models = Mapping[str, Mapping[str, Composite]]
-"""By fold, then by leaderboard name."""
 
 
 @dataclass

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from raysearch.files import file_name, link_or_copy, write_atomically
 from raysearch.models.bundle import write_bundle
-from raysearch.models.composite import Composite
+from raysearch.models.composite import Models
 from raysearch.records import MAIN_FOLD, Results
 from raysearch.reporting.tables import PLOTS_FOLDER, REPORT_FILE, as_yaml
 from raysearch.sweeps.sweep import Sweep
@@ -24,10 +24,8 @@ def bundle_path(fold: str, name: str) -> Path:
     return (Path() if fold == MAIN_FOLD else Path("folds", fold)) / "bundles" / file_name(name)
 
 
-def save_answer(
-    sweep: Sweep, results: Results, models: Mapping[str, Mapping[str, Composite]], texts: Mapping[str, str]
-) -> None:
-    """`models` are by outer fold and row, and `texts` by path. The results give the paths of a finished sweep."""
+def save_answer(sweep: Sweep, results: Results, models: Models, texts: Mapping[str, str]) -> None:
+    """`texts` are by path. The results give the paths of a finished sweep."""
     store, own = sweep.store, Path(_ANSWERS, secrets.token_hex(4))
     draft = store.folder / own
     for fold, of_fold in models.items():

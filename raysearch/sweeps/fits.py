@@ -12,7 +12,7 @@ import ray
 from raysearch.budget.spends import Fitting, JointFit, NewTrial, Refit
 from raysearch.execution.executor import Assignment
 from raysearch.execution.fit import FusionFit, Labels, RepeatFit, TrialFit
-from raysearch.execution.scales import Scales, stored_bytes
+from raysearch.execution.weighing import Weigher, stored_bytes
 from raysearch.execution.work import Report
 from raysearch.families.base import ModelState, Resources
 from raysearch.families.waveform_settings import WaveformSettings
@@ -77,7 +77,7 @@ class Fits:
         work = TrialFit(
             **self._common(spend, recipe, seed),
             rivals=outer.contest.rivals(study.space.name, depth),
-            scales=Scales(gauge.limits, gauge.footprint(recipe.front_ends), inputs.probes, self._growth),
+            weigher=Weigher(gauge.limits, gauge.footprint(recipe.front_ends), inputs.probes, self._growth),
             preview=self._partition.test if is_previewed else None,
             checkpoint_uri=self._checkpoints and self._checkpoints(hashlib.sha256(identity.encode()).hexdigest()[:24]),
         )

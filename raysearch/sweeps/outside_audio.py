@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from raysearch.corpus.corpus import Clip, Corpus
-from raysearch.corpus.heard import Heard, Mask
+from raysearch.corpus.heard import Heard
 from raysearch.corpus.listing import some
 from raysearch.corpus.options import CorpusOptions
 from raysearch.corpus.read import read_unlabelled
@@ -21,6 +21,7 @@ from raysearch.spaces.space import Space
 from raysearch.sweeps.request import name_after
 from raysearch.sweeps.store import Store
 from raysearch.sweeps.stored_corpus import heard_by_sweep
+from raysearch.tasks.base import Mask
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ import psutil
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
 
-from raysearch.errors import RaysearchError, suggest
+from raysearch.errors import RaysearchError, first_line, suggest
 from raysearch.files import file_name, write_atomically
 from raysearch.records import Results, SweepRecord
 from raysearch.sweeps.request import SweepRequest, check_name
@@ -210,7 +210,7 @@ class Store:
                 raise RaysearchError(f"{path} was written by a later release of raysearch. Upgrade to open it.")
             return kind.model_validate(document)
         except (ValueError, AttributeError) as error:
-            raise RaysearchError(f"{path} is damaged: {str(error).splitlines()[0]}") from None
+            raise RaysearchError(f"{path} is damaged: {first_line(error)}") from None
 
 
 def _identity(process: psutil.Process) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from raysearch.evaluation.verdicts import verdicts
 from raysearch.execution import predictions
 from raysearch.execution.calls import Call
 from raysearch.files import file_name
-from raysearch.models.composite import Composite, front_ends
+from raysearch.models.composite import Composite, Models, front_ends
 from raysearch.models.decisions import Decisions
 from raysearch.records import MAIN_FOLD, WINNER, Results
 from raysearch.selection.candidates import Row
@@ -26,9 +26,6 @@ from raysearch.sweeps.variant_tables import is_a_papers, tables
 from raysearch.tasks import Outputs, labelled
 
 _CHUNK_CLIPS = 256
-
-Models = dict[str, dict[str, Composite]]
-"""By outer fold, then by leaderboard name."""
 
 
 def test_results(

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from raysearch import overrides
-from raysearch.errors import RaysearchError, suggest
+from raysearch.errors import RaysearchError, last_line, suggest
 from raysearch.redaction import redact
 from raysearch.tracking import connection, server_hooks
 
@@ -37,7 +37,7 @@ def serve_ui(workdir: Path, port: int, sweep_name: str | None = None, on_ready: 
     if uri.startswith(("http:", "https:")):
         on_ready(runs_url(redact(uri), _find_experiment(workdir, sweep_name)))
         return
-    port, sweeps = _free_port(port), _sweeps(workdir)
+    port, sweeps = free_port(port), _sweeps(workdir)
     experiment_id = _latest(sweeps, sweep_name, workdir)
     views = {each.experiment_id: each.tags.get(connection.VIEW_TAG) for each in sweeps[:_MOST_VIEWS]}
     landing = {"url": runs_url("", experiment_id), "views": {key: view for key, view in views.items() if view}}
@@ -61,8 +61,7 @@ def serve_ui(workdir: Path, port: int, sweep_name: str | None = None, on_ready: 
             on_ready(runs_url(f"http://{_HOST}:{port}", experiment_id))
         server.wait()
         log.seek(0)
-        last_line = redact(log.read()).strip().rpartition("\n")[2]
-        raise RaysearchError(f"MLflow's server stopped. {last_line}")
+        raise RaysearchError(f"MLflow's server stopped. {last_line(redact(log.read()))}")
 
 
 def landing_url(server: str, sweep_name: str | None) -> str:
@@ -83,7 +82,8 @@ def usual_port() -> int:
     return _USUAL_PORT
 
 
-def _free_port(port: int) -> int:
+def free_port(port: int) -> int:
+    """That very port of the loopback address, or any for 0."""
     try:
         with socket.create_server((_HOST, port)) as probe:
             return int(probe.getsockname()[1])

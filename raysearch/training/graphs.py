@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from raysearch.errors import RaysearchWarning
+from raysearch.errors import RaysearchWarning, first_line
 
 
 @cache
@@ -79,7 +79,7 @@ class Graphed:
             # A broken capture leaves the generator believing that it is still being captured.
             generator.graphsafe_set_state(random_state)
             self.enabled = False
-            cause = str(error).partition("\n")[0]
+            cause = first_line(error)
             message = f"CUDA graph capture failed; going on eagerly, which is slower: {cause}"
             warnings.warn(message, RaysearchWarning, stacklevel=3)
             return False

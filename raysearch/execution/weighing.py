@@ -23,7 +23,7 @@ def stored_bytes(state: ModelState) -> int:
 
 
 @dataclass(frozen=True)
-class Scales:
+class Weigher:
     limits: Limits
     others: Footprint
     """The model's other parts, such as its front ends."""
