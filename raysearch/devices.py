@@ -18,7 +18,8 @@ def has_fast_bf16(device: str) -> bool:
     """Whether the hardware multiplies in bfloat16 itself; emulation is slower than float32."""
     if torch.device(device).type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    is_allowed = torch.backends.cpu.get_cpu_capability() == "AVX512"  # ATEN_CPU_CAPABILITY=avx2 turns it off.
+    return device == "cpu" and is_allowed and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 @cache

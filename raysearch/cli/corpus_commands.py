@@ -25,12 +25,23 @@ def prepare(
     data: o.Data,
     spaces: o.Spaces = None,
     skip_spaces: o.SkipSpaces = None,
+    budget: Annotated[str | None, typer.Option(help="That of the sweep to come, which picks the encoder.")] = None,
     augment: o.Augment = True,
+    seed: o.Seed = 0,
     workdir: o.Workdir = None,
     **corpus: Any,
 ) -> None:
     """Compute a corpus's feature shards ahead of a sweep."""
-    done, notes = api.prepare(data, workdir=workdir, spaces=spaces, skip_spaces=skip_spaces, augment=augment, **corpus)
+    done, notes = api.prepare(
+        data,
+        spaces=spaces,
+        skip_spaces=skip_spaces,
+        budget=budget,
+        augment=augment,
+        seed=seed,
+        workdir=workdir,
+        **corpus,
+    )
     print(*notes, f"Features (a clip through a front end): {done.computed} computed, {done.reused} cached.", sep="\n")
 
 

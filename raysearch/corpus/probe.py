@@ -9,7 +9,7 @@ from contextlib import closing
 from itertools import chain
 from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,7 +17,9 @@ from raysearch.audio import uris
 from raysearch.audio.decode import MAX_CLIP_SECONDS, AudioError, UnreachableError, examine, opened
 from raysearch.audio.traits import Traits
 from raysearch.audio.waveform import SAMPLE_RATE
+from raysearch.corpus.corpus import Clip
 from raysearch.corpus.listing import Entry
+from raysearch.corpus.waveforms import keep
 from raysearch.errors import RaysearchError
 
 
@@ -30,6 +32,10 @@ class Source(NamedTuple):
     digest: str = ""
     path: str = ""
     seconds: float = 0.0
+
+    @classmethod
+    def of(cls, clip: Clip) -> Self:
+        return cls(clip.uri, clip.start_s, clip.end_s, clip.digest, clip.path, clip.seconds)
 
 
 BATCH_FILES = 64
@@ -85,6 +91,7 @@ def decode_clips(clips: Sequence[Source]) -> list[Probe]:
         except AudioError as error:
             probes.append(Probe("" if isinstance(error, UnreachableError) else digest, problem=error.reason))
         else:
+            keep(digest, waveform)
             sound = "" if np.ptp(waveform) < SILENT_SWING else hash_content(waveform.tobytes())
             probes.append(Probe(digest, len(waveform) / SAMPLE_RATE, sound, "", traits))
     return probes

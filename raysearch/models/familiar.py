@@ -10,9 +10,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from raysearch.audio.decode import load
 from raysearch.audio.waveform import Waveform
 from raysearch.corpus.corpus import Corpus, Indices
+from raysearch.corpus.waveforms import waveform_of
 from raysearch.families.base import ModelState
 from raysearch.features.front_end import extract
 from raysearch.features.texture import Array, Texture
@@ -42,7 +42,7 @@ class Familiar:
         sample = random.permutation(known)[: int(np.clip(_MOST_AUDIO_S / np.mean(seconds), _LEAST_CLIPS, _MOST_CLIPS))]
         pairs = []
         for clip in (corpus.clips[at] for at in sample):
-            waveform = load(clip.uri, clip.start_s, clip.end_s)
+            waveform = waveform_of(clip)
             pairs.append(extract([TEXTURE], [waveform, _copy(waveform, random)])[TEXTURE].values)
         return cls.fit(np.stack(pairs), corpus.groups[sample], float(np.median(seconds)))
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from raysearch.audio.decode import load
 from raysearch.audio.perturb import WITHOUT_AMOUNT
 from raysearch.audio.waveform import SAMPLE_RATE
 from raysearch.budget.clock import part_way
 from raysearch.corpus.corpus import Corpus
 from raysearch.corpus.splits import Partition
+from raysearch.corpus.waveforms import waveform_of
 from raysearch.evaluation.metrics import measure_all
 from raysearch.execution import predictions
 from raysearch.execution.calls import Call, Pool
@@ -91,7 +91,7 @@ class Robustness:
 
         models, dev = self.models[MAIN_FOLD], self.partitions[MAIN_FOLD].dev
         clips = [self.corpus.clips[clip] for clip in dev[:: math.ceil(len(dev) / _PROFILED_CLIPS)]]
-        waveforms = [load(clip.uri, clip.start_s, clip.end_s) for clip in clips]
+        waveforms = [waveform_of(clip) for clip in clips]
         call = Call(None, "Timing the models", predictions.profile, (self.corpus.task, dict(models), waveforms))
         [(_, (self._seconds, alone_s, attention))] = self.pool.run_all([call])
         if self.hardware.gpus:  # They were timed on a core, and will run on the cards.

@@ -9,11 +9,12 @@ import numpy as np
 import ray
 
 from raysearch.audio import uris
-from raysearch.audio.decode import load
 from raysearch.audio.waveform import Waveform
 from raysearch.cluster.head import TASKS_ON_THE_HEAD, on_the_head
 from raysearch.cluster.session import is_embedded
 from raysearch.corpus.corpus import Clip, Corpus, Indices
+from raysearch.corpus.probe import Source
+from raysearch.corpus.waveforms import waveform_of
 from raysearch.execution import predictions
 from raysearch.execution.calls import Call, Pool
 from raysearch.families.base import Hardware, Resources
@@ -89,14 +90,14 @@ def stress(
 
 def _reading(clips: Sequence[Clip], after: ray.ObjectRef | None) -> ray.ObjectRef:
     """The driver never holds the waveforms. A task on the head has no CPU to wait for, so it comes `after` another."""
-    places = [(clip.uri, clip.start_s, clip.end_s) for clip in clips]
+    places = list(map(Source.of, clips))
     if is_embedded() or all(uris.is_remote(clip.uri) for clip in clips):
         return _read.remote(places, None)
     return _read.options(**on_the_head()).remote(places, after)
 
 
-def _waveforms(places: Sequence[tuple[str, float | None, float | None]], _: object) -> list[Waveform]:
-    return [load(*place) for place in places]
+def _waveforms(places: Sequence[Source], _: object) -> list[Waveform]:
+    return list(map(waveform_of, places))
 
 
 _read = ray.remote(_waveforms)

@@ -56,8 +56,7 @@ def plan(clips: Sequence[Clip], lacking: Mapping[FrontEnd, set[str]], slots: int
     for clip in {clip.digest: clip for clip in clips}.values():
         wanted = tuple(front_end for front_end, digests in lacking.items() if clip.digest in digests)
         if wanted:
-            source = Source(clip.uri, clip.start_s, clip.end_s, clip.digest, clip.path, clip.seconds)
-            groups.setdefault(wanted, []).append(source)
+            groups.setdefault(wanted, []).append(Source.of(clip))
     batches = [batch for wanted, group in groups.items() for batch in _cut(ClipBatch(group, wanted), slots)]
     return sorted(batches, key=lambda batch: not batch.is_costly)
 

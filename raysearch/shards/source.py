@@ -5,9 +5,10 @@ from collections.abc import Hashable
 from functools import lru_cache
 
 from raysearch.audio import uris
-from raysearch.audio.decode import AudioError, decode, load, opened
+from raysearch.audio.decode import AudioError, decode, opened
 from raysearch.audio.waveform import Waveform
 from raysearch.corpus.probe import Source, clip_digest, hash_content, hash_files
+from raysearch.corpus.waveforms import decoded_once, waveform_of
 
 # A larger file, such as a video, is decoded where it lies: its waveform is the smaller of the two.
 _LARGEST_BYTES = 20 * 10**6
@@ -23,15 +24,16 @@ def fetched(clip: Source, run: str) -> bytes | Waveform:
                 if hash_content(content) == clip.digest:
                     return content
     try:
-        return load(clip.uri, clip.start_s, clip.end_s)
+        return waveform_of(clip)
     finally:
         # After the decoding, so that an edit during it is noticed, and is blamed for any failure of it.
         _check_unchanged(clip, run)
 
 
 def decoded(clip: Source, audio: bytes | Waveform) -> Waveform:
+    """`audio` is what was `fetched`."""
     try:
-        return decode(audio) if isinstance(audio, bytes) else audio
+        return decoded_once(clip.digest, lambda: decode(audio) if isinstance(audio, bytes) else audio, may_keep=True)
     except AudioError as error:
         raise AudioError(error.reason, clip.path) from error
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from raysearch.audio.decode import load
 from raysearch.corpus.corpus import Corpus
+from raysearch.corpus.waveforms import waveform_of
 from raysearch.errors import RaysearchError
 from raysearch.evaluation.metrics import measure
 from raysearch.exporting.graph import obstacles
@@ -85,8 +85,7 @@ def _dev_scores(store: Store, model: str | None, graphs: Graphs) -> tuple[float,
     ]
     clips = [corpus.clips[at] for at in dev]
     exact, rounded = (
-        task.outputs_for(run(graph, (load(clip.uri, clip.start_s, clip.end_s) for clip in clips)))
-        for graph in (graphs.exact, graphs.asked)
+        task.outputs_for(run(graph, (waveform_of(clip) for clip in clips))) for graph in (graphs.exact, graphs.asked)
     )
     outputs, units = task.outputs_for(np.array([held_out[at] for at in dev])), Units.named([c.unit for c in clips])
     before, after = (

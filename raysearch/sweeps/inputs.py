@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from raysearch.audio.decode import load
 from raysearch.corpus.corpus import Clip, Corpus, Indices
 from raysearch.corpus.heard import Heard
 from raysearch.corpus.probe import Prober, on_threads
 from raysearch.corpus.splits import Partition, final_partition, given_partition, outer_partitions
+from raysearch.corpus.waveforms import waveform_of
 from raysearch.errors import RaysearchError, suggest
 from raysearch.evaluation.metrics import check_metric
 from raysearch.families.registry import BUILT_IN
@@ -82,7 +82,7 @@ class Inputs:
     @cached_property
     def gauge(self) -> Gauge:
         clips, limits = [self.corpus.clips[at] for at in self.probes], self.request.limits
-        gauge = Gauge(limits, [load(clip.uri, clip.start_s, clip.end_s) for clip in clips])
+        gauge = Gauge(limits, [waveform_of(clip) for clip in clips])
         hashes = sum(array.nbytes for array in self.heard[MAIN_FOLD].arrays().values())
         # The check for unfamiliar audio runs at every prediction, and about as much again goes around it.
         common = Cost(hashes + FAMILIAR_BYTES, 2 * gauge.seconds(TEXTURE))

@@ -11,6 +11,7 @@ from raysearch.audio import uris
 from raysearch.budget.clock import Clock
 from raysearch.cluster.fleet import Fleet
 from raysearch.cluster.session import connect
+from raysearch.corpus.waveforms import keeping_waveforms
 from raysearch.records import MAIN_FOLD, Results
 from raysearch.robust.measure import Robustness
 from raysearch.search.journal import read_trials
@@ -55,6 +56,8 @@ def run_sweep(
     with store.driving(), ExitStack() as stack:
         if backup:
             stack.enter_context(backup.following())
+        if address is None:
+            stack.enter_context(keeping_waveforms(store.decoded))
         progress = stack.enter_context(Progress(request.name, clock, watcher))
         progress.stage("corpus")
         inputs = read_inputs(

@@ -101,6 +101,11 @@ class Store:
         return self.folder / SCRATCH
 
     @property
+    def decoded(self) -> Path:
+        """The clips' waveforms while the sweep runs. Like the lock beside it, it belongs to the one driver."""
+        return self.workdir / "locks" / f"{self.name}.decoded"
+
+    @property
     def has_begun(self) -> bool:
         return (self.folder / SETTINGS).is_file()
 

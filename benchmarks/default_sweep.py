@@ -1,0 +1,66 @@
+"""A default sweep as a whole process: how busy it keeps the cores, what it leaves, and when its leader improves."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from benchmarks.harness import parser_with_data, print_row
+from raysearch.sweeps.store import Store
+
+LOOK_EVERY_S = 1.0
+
+
+class Moment(NamedTuple):
+    at_s: float
+    stage: str
+    busy: float
+    """The share of the whole machine since the moment before, so nothing else should run."""
+    dev: float | None
+    """The leader's, once it has run every fold."""
+
+
+def watch_sweep(table: Path, store: Store, *options: str) -> list[Moment]:
+    line = [sys.executable, "-m", "raysearch", "sweep", table, "--name", store.name, "--workdir", store.workdir]
+    began, moments = time.perf_counter(), []
+    with subprocess.Popen([*line, *options], stdout=sys.stderr) as sweep:
+        while sweep.poll() is None:
+            busy, results = psutil.cpu_percent(LOOK_EVERY_S) / 100, store.results() if store.has_results else None
+            is_whole = results and results.winner.held_out in ("folds", "dev")
+            dev = results.winner.dev.values[results.sweep.metric] if results and is_whole else None
+            moments.append(Moment(time.perf_counter() - began, store.status().stage, busy, dev))
+    if sweep.returncode:
+        sys.exit("The sweep failed.")
+    return moments
+
+
+def megabytes(folder: Path) -> float:
+    """Bundles share their encoder by hard links, which count once."""
+    return sum({stat.st_ino: stat.st_size for stat in map(Path.stat, folder.rglob("*"))}.values()) / 1e6
+
+
+def report(work: str, store: Store, moments: list[Moment]) -> None:
+    for stage in dict.fromkeys(moment.stage for moment in moments):
+        own = [moment.busy for moment in moments if moment.stage == stage]
+        print_row(f"{work}, {stage}", seconds=len(own) * LOOK_EVERY_S, busy=sum(own) / len(own))
+    busy = sum(moment.busy for moment in moments) / len(moments)
+    print_row(f"{work}, cores busy", seconds=moments[-1].at_s, ours=busy, target=0.9)
+    print_row(f"{work}, MB", sweep=megabytes(store.folder), cache=megabytes(store.cache), target=300)
+
+
+def main() -> None:
+    parser = parser_with_data(__doc__)
+    parser.add_argument("--table", default="crema-d/emotion.csv", help="relative to data/")
+    parser.add_argument("--keep", type=Path, help="an empty workdir")
+    options, others = parser.parse_known_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        store = Store(Path(options.keep or scratch), "default")
+        report(options.table, store, watch_sweep(options.data / "data" / options.table, store, *others))
+
+
+if __name__ == "__main__":
+    main()
