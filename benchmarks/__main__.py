@@ -1,7 +1,9 @@
-"""Runs every CPU benchmark, each in a process of its own. Takes about 20 minutes on two cores."""
+"""Runs every CPU benchmark, each in a process of its own. Takes about 75 minutes on two cores."""
 
 import subprocess
 import sys
 
-for name in ("sweep", "epochs", "autoencoders", "features", "orchestration", "predict", "scaling"):
+NAMES = "sweep encoder default_sweep epochs autoencoders features orchestration predict scaling slots"
+
+for name in NAMES.split():
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *sys.argv[1:]], check=True)

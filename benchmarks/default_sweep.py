@@ -1,5 +1,6 @@
 """A default sweep as a whole process: how busy it keeps the cores, what it leaves, and when its leader improves."""
 
+import math
 import subprocess
 import sys
 import tempfile
@@ -24,7 +25,7 @@ class Moment(NamedTuple):
     """The leader's, once it has run every fold."""
 
 
-def watch_sweep(table: Path, store: Store, *options: str) -> list[Moment]:
+def watch_sweep(table: Path, store: Store, *options: str, until_dev: float = math.inf) -> list[Moment]:
     line = [sys.executable, "-m", "raysearch", "sweep", table, "--name", store.name, "--workdir", store.workdir]
     began, moments = time.perf_counter(), []
     with subprocess.Popen([*line, *options], stdout=sys.stderr) as sweep:
@@ -33,6 +34,9 @@ def watch_sweep(table: Path, store: Store, *options: str) -> list[Moment]:
             is_whole = results and results.winner.held_out in ("folds", "dev")
             dev = results.winner.dev.values[results.sweep.metric] if results and is_whole else None
             moments.append(Moment(time.perf_counter() - began, store.status().stage, busy, dev))
+            if dev is not None and dev >= until_dev:
+                sweep.terminate()
+                return moments
     if sweep.returncode:
         sys.exit("The sweep failed.")
     return moments

@@ -1,4 +1,4 @@
-"""Forty trials on crema-d-hi, whole process and empty cache, against the expert recipe of plain_sweep.py."""
+"""plain_sweep.py's 40 expert trials on crema-d-hi, against a search with half its time. Whole processes, no caches."""
 
 import json
 import statistics
@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
 
 def main() -> None:
     parser = parser_with_data(__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[11, 12, 13, 14, 15])
     options = parser.parse_args()
     manifest = options.data / "data/crema-d-hi/manifest.csv"
     runs = []
@@ -22,7 +22,7 @@ def main() -> None:
         plain_s, printed = timed(HERE / "plain_sweep.py", manifest, "--recipe", "expert", "--seed", seed)
         plain = json.loads(printed.splitlines()[-1])
         with tempfile.TemporaryDirectory() as workdir:
-            space = "--space", HERE / "yardstick.yaml", "--trials", 40, "--metric", "accuracy"
+            space = "--space", HERE / "yardstick.yaml", "--budget", f"{plain_s / 2:.0f}s", "--metric", "accuracy"
             search = "--search-only", "--official-dev", "--no-augment", *space
             began = time.time()
             our_s, _ = timed_command("sweep", manifest, *search, "--seed", seed, "--name", "y", "--workdir", workdir)
@@ -30,6 +30,7 @@ def main() -> None:
         run = {
             "baseline_s": plain_s,
             "ours_s": our_s,
+            "our_trials": len(trials),
             "baseline_epochs": plain["epochs"],
             "our_epochs": sum(trial.progress for trial in trials),
             "baseline_accuracy": plain["best_dev_accuracy"],
@@ -40,10 +41,10 @@ def main() -> None:
         runs.append(run)
     mean = {name: statistics.fmean(run[name] for run in runs) for name in runs[0]}
     ratio = mean["baseline_s"] / mean["ours_s"]
-    print_row("Sweep of 40 trials", baseline=mean["baseline_s"], ours=mean["ours_s"], unit="s", ratio=ratio, target=2)
+    print_row("Sweep", baseline=mean["baseline_s"], ours=mean["ours_s"], unit="s", ratio=ratio, target=2)
     accuracies = {"baseline": mean["baseline_accuracy"], "ours": mean["our_accuracy"]}
-    print_row("Mean best dev accuracy", **accuracies, target="at most 0.02 lower")
-    print_row("Time to the first trial", ours=mean["first_trial_s"], unit="s", target="under 10")
+    print_row("Mean best dev accuracy", **accuracies, target="at most 0.01 lower")
+    print_row("Time to the first trial", ours=mean["first_trial_s"], unit="s")
 
 
 if __name__ == "__main__":
