@@ -29,6 +29,7 @@ class RsyncClient(FileClient):
 
     @override
     def fetch(self, folder: str, target: Path, older: Path, skip: Sequence[str] = ()) -> None:
+        target.mkdir(parents=True, exist_ok=True)
         options = ["--hard-links", "--checksum", *(f"--exclude={name}" for name in skip)]
         options += [f"--copy-dest={older.resolve()}"] * older.is_dir()
         # A folder that is not there gives an empty one.
