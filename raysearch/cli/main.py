@@ -1,8 +1,10 @@
 """The `raysearch` command: gathers the subcommands, and turns errors into messages."""
 
 import io
+import os
 import signal
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -34,7 +36,16 @@ def _main(
     """Finds the best model for a labelled corpus of short audio clips, with a score that holds on new speakers."""
 
 
+def _repeat_lost_interrupt(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that arrives during a finaliser, of which Ray has many, and prints a traceback."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGTERM)).start()
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
 def run() -> None:
+    sys.unraisablehook = _repeat_lost_interrupt
     if isinstance(sys.stdout, io.TextIOWrapper):  # Labels and file names come out whole in any locale.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
