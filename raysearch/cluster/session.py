@@ -16,6 +16,7 @@ from typing import Any
 from raysearch import overrides
 from raysearch.cluster.capacity import eventual_hardware, present_hardware
 from raysearch.cluster.environment import prepare_environment
+from raysearch.cluster.fork_server import forked_workers
 from raysearch.errors import RaysearchError
 from raysearch.families.base import Hardware
 
@@ -26,6 +27,7 @@ _LONGEST_TEMP_ROOT = 20
 _SYSTEM_CONFIG = {
     "enable_metrics_collection": False,
     "task_events_report_interval_ms": 0,
+    "enable_worker_prestart": False,  # The driver would wait for them, when it has imports of its own to make.
 }
 
 
@@ -92,13 +94,18 @@ def _embedded(code: Sequence[Path]) -> Iterator[None]:
         stack.enter_context(overrides.environment(environment))
         os.environ.pop("RAY_ADDRESS", None)
         stack.enter_context(overrides.attribute(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        if sys.platform == "linux" and not hardware.gpus:  # Forks are not safe on macOS, and untried with CUDA.
+            stack.enter_context(forked_workers(folder))
         tokens.reset_cache()
         stack.callback(tokens.reset_cache)
         stack.callback(ray.shutdown)
         stack.enter_context(overrides.attribute(_Process, "has_embedded_ray", True))
         # Even with the dashboard and usage statistics off, Ray starts an API server that asks three clouds'
-        # metadata addresses where it is, and has no switch for it. One machine does not need that server.
-        with overrides.attribute(Node, "start_api_server", start_nothing):
+        # metadata addresses where it is, and has no switch for it. One machine needs neither that server,
+        # nor the autoscaler's monitor, nor the one that forwards logs.
+        with ExitStack() as starting:
+            for needless in ("start_api_server", "start_monitor", "start_log_monitor"):
+                starting.enter_context(overrides.attribute(Node, needless, start_nothing))
             _initialise(
                 address="local",
                 num_cpus=hardware.cpus,

@@ -28,7 +28,8 @@ _BATCH_CLIPS = 2000
 _NOISE_S = 3
 _DECODING_S, _PERTURBING_S = 0.002, 0.0012
 """For a second of compressed audio."""
-# The least and most audio seconds of a batch. An encoder takes a hundred times as long over them as an STFT.
+# The least audio seconds of a batch, summed over its front ends, and the most for each.
+# An encoder takes a hundred times as long over them as an STFT.
 _CHEAP_SECONDS = (120, 2400)
 _COSTLY_SECONDS = (10, 120)
 
@@ -117,7 +118,7 @@ def _noise() -> Waveform:
 def _cut(whole: ClipBatch, slots: int) -> Iterator[ClipBatch]:
     """Batches shrink towards the end, so that every slot finishes at about the same time."""
     least_s, most_s = _COSTLY_SECONDS if whole.is_costly else _CHEAP_SECONDS
-    sizes = _sizes(whole.front_ends)
+    least_s, sizes = least_s / len(whole.front_ends), _sizes(whole.front_ends)
     left_s = sum(clip.seconds for clip in whole.clips)
     clips: list[Source] = []
     seconds = size = 0.0
