@@ -2,7 +2,7 @@ family: crnn
 description: Convolutions over time, a bidirectional RNN and attention pooling.
 waveform:
   share: [0.65, 0.8]
-features: {kind: [descriptors, mel, mfcc], seconds: [2, 3, 5], scaling: [corpus, clip]}
+features: {kind: [mel, mfcc], seconds: [2, 3, 5], scaling: [corpus, clip]}
 model:
   convolutions: {min: 1, max: 4}
   channels: [32, 64, 96, 128, 256]
@@ -26,9 +26,6 @@ training:
   max_epochs: 80
   patience: 25
 try_first:
-  - features: {kind: descriptors}
-    model: {kernel: 3, dropout: 0.1}
-    training: {cut: 0.5, weight_averaging: 0.7}
   - features: {kind: mel}
     model: {kernel: 3, dropout: 0.1}
     training: {cut: 0.5, weight_averaging: 0.7}

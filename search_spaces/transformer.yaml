@@ -2,7 +2,7 @@ family: transformer
 description: An encoder-only Transformer on Mel bands or MFCCs, with masked pooling.
 waveform:
   share: [0.65, 0.8]
-features: {kind: [descriptors, mel, mfcc], seconds: [2, 3, 5], scaling: [corpus, clip]}
+features: {kind: [mel, mfcc], seconds: [2, 3, 5], scaling: [corpus, clip]}
 model:
   layers: {min: 1, max: 6}
   heads: [2, 3, 4, 6, 8, 12]
@@ -27,9 +27,6 @@ training:
   max_epochs: 80
   patience: 25
 try_first:
-  - features: {kind: descriptors}
-    model: {layers: 1, width: 128, stride: 2, input_dropout: 0.2}
-    training: {learning_rate: 1.0e-3, cut: 0.5, weight_averaging: 0.7}
   - features: {kind: mel}
     model: {width: 64, stride: 3, pooling: attentive_statistics}
     training: {cut: 0.5, weight_averaging: 0.7, offset_noise: 0.3}

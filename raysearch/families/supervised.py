@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from raysearch.errors import RaysearchError
-from raysearch.families.base import Context, Family, Hardware, Labelled, Model, ModelState, Resources, Situation, Step
+from raysearch.families.base import Context, Family, Hardware, Labelled, Model, ModelState, Resources, Step
 from raysearch.families.supervised_settings import SupervisedSettings
 from raysearch.features.front_end import Features, FrontEnd
 from raysearch.networks.encoder import Encoder, SupervisedNetwork
@@ -89,14 +89,6 @@ class SupervisedFamily[Config: SupervisedSettings](Family[Config]):
 
     def resources(self, config: Config, hardware: Hardware) -> Resources:
         return Resources(gpus=self.gpu_share if hardware.gpus else 0)
-
-    def suit(self, space: dict[str, Any], situation: Situation) -> dict[str, Any]:
-        """Beside `functionals`, descriptors add little, and each copy of them is slow to make and large to keep."""
-        kinds = space.get("features", {}).get("kind")
-        if not situation.is_named and isinstance(kinds, list) and "descriptors" in kinds:
-            kinds.remove("descriptors")
-            space["try_first"] = [entry for entry in space["try_first"] if entry["features"]["kind"] in kinds]
-        return space
 
     def restore(self, config: Config, task: Task, state: ModelState, device: str = "cpu") -> Model:
         return self.model(config, task, to_tensors(state.arrays), device)

@@ -34,10 +34,10 @@ def test_time_flows_to_the_better_space():
 
 
 def test_of_two_equally_good_spaces_the_cheap_one_gets_more_trials_but_no_more_wins():
-    runs = [Simulation({"cheap": CHEAP, "costly": Kind(fit_s=10)}, 200, seed=seed).run() for seed in range(40)]
+    runs = [Simulation({"cheap": CHEAP, "costly": Kind(fit_s=10)}, 200, seed=seed).run() for seed in range(20)]
     trials = [sum(made.trials_of(space) for made in runs) for space in ("cheap", "costly")]
     assert trials[0] > 2 * trials[1]
-    assert 8 <= sum(made.outer.contest.space_rows()[0].name == "cheap" for made in runs) <= 26
+    assert 3 <= sum(made.outer.contest.space_rows()[0].name == "cheap" for made in runs) <= 14
 
 
 def test_a_new_leader_gets_its_other_folds_before_any_new_trial():

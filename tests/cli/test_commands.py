@@ -75,7 +75,9 @@ def test_a_mistake_gets_a_message_before_ray_starts(command, synthetic, toy_spac
 
 def test_a_short_sweep_of_real_speech_beats_chance_with_no_log_noise(command, shared, tmp_path, mlflow_runs):
     data, where = shared / "data" / "crema-d-hi", ("--workdir", tmp_path)
-    sweep = ("sweep", data / "manifest.csv", "--space", "transformer", "--space", "functionals", "--trials", 1, *where)
+    network = tmp_path / "transformer.yaml"
+    network.write_text("{family: transformer, waveform: {copies: 1}, model: {stride: 2}, training: {max_epochs: 20}}")
+    sweep = ("sweep", data / "manifest.csv", "--space", network, "--space", "functionals", "--trials", 1, *where)
     (tmp_path / "grid.yaml").write_text("gain: [-12]")
     done = command(*sweep, "--official-dev", "--robustness-grid", tmp_path / "grid.yaml")
     assert done.returncode == 0, done.stderr

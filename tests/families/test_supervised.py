@@ -253,10 +253,6 @@ def test_a_network_learns_from_descriptors_however_small_their_units():
     assert list(model.predict(features).argmax(axis=1)) == list(targets)
 
 
-@pytest.mark.parametrize("name", ["transformer", "crnn"])
-def test_descriptors_are_searched_only_when_the_space_is_asked_for(name):
-    def kinds(is_named):
-        space = read_space(name).suited(Situation(Hardware(2), 100, 300, is_named=is_named))
-        return {*space.parameters["features.kind"].values, *(entry["features.kind"] for entry in space.try_first)}
-
-    assert kinds(is_named=True) - kinds(is_named=False) == {"descriptors"}
+@pytest.mark.parametrize("name", ["transformer", "crnn", "resnet", "resnest"])
+def test_every_model_of_a_networks_own_space_can_be_exported(name):
+    assert all(front_end.traceable() for front_end in read_space(name).front_ends())
