@@ -9,6 +9,7 @@ import json
 import os
 import runpy
 import select
+import shlex
 import signal
 import socket
 import subprocess
@@ -18,7 +19,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from raysearch import overrides
 from raysearch.cluster import worker_stand_in
 
 _LOADED = (
@@ -28,10 +28,8 @@ _LOADED = (
 
 
 @contextmanager
-def forked_workers(folder: str) -> Iterator[None]:
-    """For a Ray that is started within the block. Only this user may be able to enter the `folder`."""
-    from ray._private import ray_constants
-
+def forked_workers(folder: str) -> Iterator[dict[str, str]]:
+    """The runtime environment that uses the server. No other user may be able to enter the `folder`."""
     address = str(Path(folder, "forks"))
     with socket.create_server(address, family=socket.AF_UNIX, backlog=socket.SOMAXCONN) as listener:
         server = subprocess.Popen(
@@ -43,13 +41,9 @@ def forked_workers(folder: str) -> Iterator[None]:
             env=os.environ | {"OMP_NUM_THREADS": "1"},  # A fork would not inherit a pool's threads.
             process_group=0,
         )
-    with (
-        server,
-        overrides.environment({worker_stand_in.ADDRESS_VARIABLE: address}),
-        overrides.attribute(ray_constants, "SETUP_WORKER_FILENAME", worker_stand_in.__file__),
-    ):
+    with server:
         try:
-            yield
+            yield {"py_executable": shlex.join([sys.executable, "-IS", worker_stand_in.__file__, address])}
         finally:
             server.kill()
 

@@ -27,7 +27,7 @@ _LONGEST_TEMP_ROOT = 20
 _SYSTEM_CONFIG = {
     "enable_metrics_collection": False,
     "task_events_report_interval_ms": 0,
-    "enable_worker_prestart": False,  # The driver would wait for them, when it has imports of its own to make.
+    "enable_worker_prestart": False,  # They would lack the runtime environment, and the driver would wait for them.
 }
 
 
@@ -85,7 +85,6 @@ def _embedded(code: Sequence[Path]) -> Iterator[None]:
     environment = {
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Despite its name: listen on loopback alone, on any system.
         "RAY_AUTH_TOKEN": secrets.token_hex(32),  # Without one, Ray would write its own to ~/.ray.
-        # Unlike a runtime environment, this lets trials use the workers that Ray starts ahead of time.
         "PYTHONPATH": os.pathsep.join(dict.fromkeys(filter(None, import_paths))),
     }
     tokens = ray._raylet.AuthenticationTokenLoader.instance()
@@ -94,23 +93,21 @@ def _embedded(code: Sequence[Path]) -> Iterator[None]:
         stack.enter_context(overrides.environment(environment))
         os.environ.pop("RAY_ADDRESS", None)
         stack.enter_context(overrides.attribute(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        if sys.platform == "linux" and not hardware.gpus:  # Forks are not safe on macOS, and untried with CUDA.
-            stack.enter_context(forked_workers(folder))
+        may_fork = sys.platform == "linux" and not hardware.gpus  # It is not safe on macOS, and untried with CUDA.
+        runtime_env = stack.enter_context(forked_workers(folder)) if may_fork else None
         tokens.reset_cache()
         stack.callback(tokens.reset_cache)
         stack.callback(ray.shutdown)
         stack.enter_context(overrides.attribute(_Process, "has_embedded_ray", True))
         # Even with the dashboard and usage statistics off, Ray starts an API server that asks three clouds'
-        # metadata addresses where it is, and has no switch for it. One machine needs neither that server,
-        # nor the autoscaler's monitor, nor the one that forwards logs.
-        with ExitStack() as starting:
-            for needless in ("start_api_server", "start_monitor", "start_log_monitor"):
-                starting.enter_context(overrides.attribute(Node, needless, start_nothing))
+        # metadata addresses where it is, and has no switch for it. One machine does not need that server.
+        with overrides.attribute(Node, "start_api_server", start_nothing):
             _initialise(
                 address="local",
                 num_cpus=hardware.cpus,
                 num_gpus=hardware.gpus,
                 include_dashboard=False,
+                runtime_env=runtime_env,
                 _temp_dir=folder,
                 _system_config=_SYSTEM_CONFIG,
             )
