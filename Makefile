@@ -27,7 +27,7 @@ test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadscope
 
 test-cluster: install
-	$(BIN)/pytest -m cluster
+	$(BIN)/pytest -m cluster --numprocesses 2 --dist loadscope
 
 lint: install
 	$(BIN)/ruff check .

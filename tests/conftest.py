@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -68,6 +69,14 @@ def running_ray():
 
     with connect(code=[Path(__file__).parent]) as hardware:
         yield hardware
+
+
+@pytest.fixture(scope="module")
+def without_mlflow():
+    """For a module that looks at no run. Each sweep's writer would take several seconds to load."""
+    with mock.patch("raysearch.sweeps.run.Tracker") as tracker:
+        tracker.return_value.__enter__.return_value.close.return_value = None
+        yield
 
 
 @pytest.fixture(scope="session")

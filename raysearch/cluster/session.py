@@ -71,6 +71,11 @@ def local_hardware() -> Hardware:
     return Hardware(cpus=max(cpus, 1), gpus=gpus)
 
 
+def may_fork(hardware: Hardware) -> bool:
+    """It is not safe on macOS, and untried with CUDA."""
+    return sys.platform == "linux" and not hardware.gpus
+
+
 @contextmanager
 def _embedded(code: Sequence[Path]) -> Iterator[None]:
     import ray
@@ -93,8 +98,7 @@ def _embedded(code: Sequence[Path]) -> Iterator[None]:
         stack.enter_context(overrides.environment(environment))
         os.environ.pop("RAY_ADDRESS", None)
         stack.enter_context(overrides.attribute(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        may_fork = sys.platform == "linux" and not hardware.gpus  # It is not safe on macOS, and untried with CUDA.
-        runtime_env = stack.enter_context(forked_workers(folder)) if may_fork else None
+        runtime_env = stack.enter_context(forked_workers(folder)) if may_fork(hardware) else None
         tokens.reset_cache()
         stack.callback(tokens.reset_cache)
         stack.callback(ray.shutdown)

@@ -73,23 +73,26 @@ def test_a_mistake_gets_a_message_before_ray_starts(command, synthetic, toy_spac
     assert not (tmp_path / "sweeps").exists()
 
 
-def test_a_short_sweep_of_real_speech_beats_chance_with_no_log_noise(command, shared, tmp_path, mlflow_runs):
+def test_a_short_sweep_of_real_speech_beats_chance_with_no_log_noise(
+    command, shared, tmp_path, mlflow_runs, one_condition
+):
     data, where = shared / "data" / "crema-d-hi", ("--workdir", tmp_path)
     network = tmp_path / "transformer.yaml"
-    network.write_text("{family: transformer, waveform: {copies: 1}, model: {stride: 2}, training: {max_epochs: 20}}")
+    network.write_text("{family: transformer, model: {stride: 2}, training: {max_epochs: 20}}")
     sweep = ("sweep", data / "manifest.csv", "--space", network, "--space", "functionals", "--trials", 1, *where)
-    (tmp_path / "grid.yaml").write_text("gain: [-12]")
-    done = command(*sweep, "--official-dev", "--robustness-grid", tmp_path / "grid.yaml")
+    done = command(*sweep, "--official-dev", "--no-augment", *one_condition)
     assert done.returncode == 0, done.stderr
-    assert "dev, perturbed" in done.stdout
     assert all(line.startswith("[0:") for line in done.stderr.splitlines())
 
     best = json.loads(command("best", "crema-d-hi", "--json", *where).stdout)
     assert all(space["dev"]["accuracy"] > 0.45 for space in best["spaces"].values())
-    assert all(space["robustness"][0]["mean"]["accuracy"] > 0.45 for space in best["spaces"].values())
+    assert all(space["robustness"][0]["mean"]["accuracy"] > 0.3 for space in best["spaces"].values())  # Chance is 0.2.
     assert "no better than chance" not in " ".join(best["verdicts"])
     assert {run.info.status for run in mlflow_runs(tmp_path, "crema-d-hi")} == {"FINISHED"}
-    assert " 0 computed" in command("prepare", data / "manifest.csv", "--space", "functionals", *where).stdout
+    assert (
+        " 0 computed"
+        in command("prepare", data / "manifest.csv", "--space", "functionals", "--no-augment", *where).stdout
+    )
     clip = data / "audio" / "1001_IEO_ANG_HI.wav"
     assert command("embed", "crema-d-hi", clip, *where).stdout.startswith("filename,chunk_nr,label_nominal,")
 

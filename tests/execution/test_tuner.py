@@ -18,6 +18,8 @@ from raysearch.execution.work import Work
 from raysearch.families.base import Hardware, Resources
 from raysearch.search.journal import read_trials
 
+pytestmark = pytest.mark.usefixtures("without_mlflow")
+
 
 @pytest.fixture(scope="module")
 def search(synthetic, tmp_path_factory):
@@ -33,6 +35,7 @@ def search(synthetic, tmp_path_factory):
             "ray._private.accelerators.NvidiaGPUAcceleratorManager.get_current_process_visible_accelerator_ids",
             lambda: None,
         ),
+        mock.patch.object(session, "may_fork", lambda hardware: True),
         mock.patch.object(fleet, "try_gpu", lambda: 24 * 10**9),
         session.connect(code=[Path(__file__).parents[1]]),
     ):

@@ -8,6 +8,8 @@ import raysearch
 from raysearch.reporting.spreadsheet import read_csv
 from tests.sweeps.corpora import relabel
 
+pytestmark = pytest.mark.usefixtures("without_mlflow")
+
 
 @pytest.fixture
 def manifest(tmp_path):

@@ -14,6 +14,8 @@ from raysearch.sweeps import answer
 from raysearch.sweeps.store import Status, Store
 from tests.sweeps.corpora import relabel
 
+pytestmark = pytest.mark.usefixtures("without_mlflow")
+
 ANY_QUALITY = {"min": 0.0, "max": 1.0}
 
 

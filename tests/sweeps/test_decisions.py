@@ -17,6 +17,8 @@ from raysearch.keywords import CorpusKeywords
 from raysearch.sweeps.request import SweepRequest
 from tests.sweeps.corpora import SPACES
 
+pytestmark = pytest.mark.usefixtures("without_mlflow")
+
 TOY = {"family": "tests.toy_family:FAMILY", "name": "toy", "model": {"quality": [0.4, 0.6]}}
 FUNCTIONALS = {"family": "functionals", **SPACES["functionals"]}
 

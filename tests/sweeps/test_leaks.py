@@ -9,6 +9,8 @@ import raysearch
 from raysearch.search.journal import read_trials
 from tests.sweeps.corpora import AUTOENCODER, CODEBOOK, NETWORK, noisy_with_splits, relabel, write_spaces
 
+pytestmark = pytest.mark.usefixtures("without_mlflow")
+
 SEARCHED = {
     "transformer": NETWORK | {"model": {"layers": 1, "width": [8, 16]}},
     "autoencoder": AUTOENCODER,
