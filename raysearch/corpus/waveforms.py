@@ -29,10 +29,9 @@ _MOST_BYTES, _MOST_OF_FREE = 4 * 10**9, 0.1
 
 @contextmanager
 def keeping_waveforms(folder: Path) -> Iterator[None]:
-    """For the length of the block, in this process and those that it starts. The folder's parent must exist."""
-    shutil.rmtree(folder, ignore_errors=True)  # What a killed run left.
-    free = shutil.disk_usage(folder.parent).free
-    folder.mkdir(mode=0o700)
+    """For the length of the block, in this process and those that it starts."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    free = shutil.disk_usage(folder).free
     try:
         with overrides.environment(
             {_VARIABLE: json.dumps([str(folder), free - min(_MOST_BYTES, _MOST_OF_FREE * free)])}

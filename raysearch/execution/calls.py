@@ -36,6 +36,19 @@ class Call:
         return remote.options(**options).remote(self.function, *self.arguments)
 
 
+def in_one_process(calls: Sequence[Call]) -> Call:
+    """Its key and its result list theirs."""
+    steps, seconds = [(call.function, call.arguments) for call in calls], sum(call.seconds for call in calls)
+    return Call([call.key for call in calls], calls[0].purpose, _in_turn, (steps,), calls[0].resources, seconds)
+
+
+def _in_turn(steps: Sequence[tuple[Callable[..., Any], tuple[Any, ...]]]) -> list[Any]:
+    return [
+        function(*(ray.get(each) if isinstance(each, ray.ObjectRef) else each for each in arguments))
+        for function, arguments in steps
+    ]
+
+
 def _call(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     began = time.time()
     return function(*arguments), time.time() - began

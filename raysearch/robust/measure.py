@@ -23,7 +23,7 @@ from raysearch.models.decisions import Decisions
 from raysearch.models.familiar import TEXTURE
 from raysearch.records import MAIN_FOLD, ModelResult, Results, RobustnessRow
 from raysearch.robust.grid import CLEAN, Condition, Grid
-from raysearch.robust.stress import Subject, stress
+from raysearch.robust.stress import Subject, gpus_for, stress
 from raysearch.tasks import Outputs, labelled
 
 _PROFILED_CLIPS = 8
@@ -31,6 +31,8 @@ _LEAST_SUBSAMPLE = 30
 _FOR_THE_WINNER = 0.75
 _RIDING_ALONG = 1.1
 _TIER_RATIO = 3
+_GPU_LAUNCHES_S = 0.005
+"""For one clip through an encoder, however small."""
 _OVERHEAD = 1.3
 """Of a task beyond what was profiled: perturbing, restoring and moving results."""
 
@@ -56,7 +58,7 @@ class Robustness:
         for name, other in other_corpora.items():
             self._score_corpus(f"corpus-{name}", other, deadline)
         passes = 1 + sum(condition.repeats for condition in conditions)
-        if conditions and self._clip_seconds(rows, tested) * clips * passes <= self._core_seconds(deadline):
+        if conditions and clips * passes <= self._clips_by(deadline, rows, tested):
             self._perturb(rows, tested, conditions, deadline)
         elif conditions:
             ends_by, first = part_way(_FOR_THE_WINNER, deadline), grid.one_of_each_kind()
@@ -95,12 +97,9 @@ class Robustness:
         call = Call(None, "Timing the models", predictions.profile, (self.corpus.task, dict(models), waveforms))
         [(_, (self._seconds, alone_s, attention))] = self.pool.run_all([call])
         if self.hardware.gpus:  # They were timed on a core, and will run on the cards.
-            audio_s, gflops = (
-                np.mean([len(each) for each in waveforms]) / SAMPLE_RATE,
-                encoder_gflops(0, self.hardware.gpus, False),
-            )
+            audio_s, gflops = float(np.mean(list(map(len, waveforms)))) / SAMPLE_RATE, encoder_gflops(0, 1, False)
             for encoder in (each for each in front_ends(models.values()) if each.wants_gpu):
-                self._seconds[encoder] = float(self.pool.slots * audio_s * encoder.gflop_a_second / gflops)
+                self._seconds[encoder] = _GPU_LAUNCHES_S + audio_s * encoder.gflop_a_second / gflops
         for row in self.results.models:
             model = models[row.name]
             row.latency_ms = 1000 * (_profiled_seconds(alone_s, [model]) + alone_s[TEXTURE])
@@ -111,13 +110,15 @@ class Robustness:
         each = [_profiled_seconds(self._seconds, [self.models[fold][row.name] for row in rows]) for fold in folds]
         return _OVERHEAD * max(float(np.mean(each)), 1e-5)
 
-    def _core_seconds(self, deadline: float) -> float:
-        return (deadline - time.time()) * self.pool.slots
+    def _clips_by(self, deadline: float, rows: Sequence[ModelResult], folds: Iterable[str]) -> float:
+        """How many all the workers can put through these models once."""
+        gpus = gpus_for([self.models[MAIN_FOLD][row.name] for row in rows], self.hardware)
+        return (deadline - time.time()) * (gpus or self.pool.slots) / self._clip_seconds(rows, folds)
 
     def _affordable(
         self, rows: Sequence[ModelResult], tested: Mapping[str, np.ndarray], passes: int, deadline: float
     ) -> dict[str, np.ndarray]:
-        clips = self._core_seconds(deadline) / (passes * self._clip_seconds(rows, tested))
+        clips = self._clips_by(deadline, rows, tested) / passes
         return _subsample(tested, int(max(clips, _LEAST_SUBSAMPLE)))
 
     def _tiers(self, rows: Sequence[ModelResult], folds: Iterable[str]) -> list[list[ModelResult]]:
@@ -162,8 +163,7 @@ class Robustness:
         rows = [row for row in self.results.models if _done(row, name)[0] < len(known)]
         if not rows:
             return
-        clip_seconds = self._clip_seconds(rows, [MAIN_FOLD])
-        affordable = min(max(self._core_seconds(deadline) / 4 / clip_seconds, _LEAST_SUBSAMPLE), len(known))
+        affordable = min(max(self._clips_by(deadline, rows, [MAIN_FOLD]) / 4, _LEAST_SUBSAMPLE), len(known))
         clips = _subsample({MAIN_FOLD: known}, int(affordable))[MAIN_FOLD]
         subject = Subject({r.name: self.models[MAIN_FOLD][r.name] for r in rows}, other, clips)
         outputs = stress(self.pool, self.hardware, other.task, [subject], [CLEAN], deadline)

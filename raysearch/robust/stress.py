@@ -2,8 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import ray
@@ -16,7 +17,7 @@ from raysearch.corpus.corpus import Clip, Corpus, Indices
 from raysearch.corpus.probe import Source
 from raysearch.corpus.waveforms import waveform_of
 from raysearch.execution import predictions
-from raysearch.execution.calls import Call, Pool
+from raysearch.execution.calls import Call, Pool, in_one_process
 from raysearch.families.base import Hardware, Resources
 from raysearch.models.composite import Composite, front_ends
 from raysearch.models.predictor import in_batches
@@ -25,6 +26,8 @@ from raysearch.seeds import seed_of
 from raysearch.tasks import Outputs, Task
 
 _CHUNK_AUDIO_S = 250.0
+_CONDITIONS_A_GPU_PROCESS = 10
+"""Each takes seconds to start, which is longer than one condition may take."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,11 @@ class Subject:
         return [self.corpus.clips[at] for at in self.indices]
 
 
+def gpus_for(models: Iterable[Composite], hardware: Hardware) -> int:
+    """How many would run these models. None, unless they have an encoder."""
+    return hardware.gpus if hardware.gpus and any(each.wants_gpu for each in front_ends(models)) else 0
+
+
 def stress(
     pool: Pool,
     hardware: Hardware,
@@ -53,13 +61,13 @@ def stress(
 
     `clip_seconds` is what the models take for one clip.
     """
-    needs_gpu = hardware.gpus and any(f.wants_gpu for s in subjects for f in front_ends(s.models.values()))
-    share = Resources(gpus=1 if needs_gpu else 0)  # Each share of a card would hold its own copy of the encoder.
-    audio_s = sum(clip.seconds for subject in subjects for clip in subject.clips)
+    gpus = gpus_for((model for subject in subjects for model in subject.models.values()), hardware)
+    share = Resources(gpus=1 if gpus else 0)  # Each share of a card would hold its own copy of the encoder.
+    audio_s, workers = sum(clip.seconds for subject in subjects for clip in subject.clips), gpus or pool.slots
     chunks: list[tuple[ray.ObjectRef, Sequence[Clip], ray.ObjectRef]] = []
     for subject in subjects:
         models = ray.put(dict(subject.models))
-        for clips in in_batches(subject.clips, lambda clip: clip.seconds, min(_CHUNK_AUDIO_S, audio_s / pool.slots)):
+        for clips in in_batches(subject.clips, lambda clip: clip.seconds, min(_CHUNK_AUDIO_S, audio_s / workers)):
             after = chunks[-TASKS_ON_THE_HEAD][2] if len(chunks) >= TASKS_ON_THE_HEAD else None
             chunks.append((models, clips, _reading(clips, after)))
 
@@ -71,13 +79,18 @@ def stress(
             purpose, guess_s = f"Robustness under {condition.name}", clip_seconds * len(clips) * condition.repeats
             yield Call((condition, at), purpose, predictions.predict_perturbed, arguments, share, guess_s)
 
-    if math.isinf(deadline):
-        ended = pool.run_all(call for condition in conditions for call in calls(condition))
-    else:
-        ended = pool.run_until((list(calls(condition)) for condition in conditions), deadline)
+    def shared_out(group: Sequence[Condition]) -> list[Call]:
+        each = [call for condition in group for call in calls(condition)]
+        processes = min(gpus or len(each), len(each))
+        return [in_one_process(each[at::processes]) for at in range(processes)]
+
+    size = _CONDITIONS_A_GPU_PROCESS if gpus else 1
+    batches = (shared_out(conditions[at : at + size]) for at in range(0, len(conditions), size))
+    ended = pool.run_all(chain.from_iterable(batches)) if math.isinf(deadline) else pool.run_until(batches, deadline)
     parts: dict[Condition, dict[int, dict[str, Outputs]]] = defaultdict(dict)
-    for (condition, at), outputs in ended:
-        parts[condition][at] = outputs
+    for keys, results in ended:
+        for (condition, at), outputs in zip(keys, results, strict=True):
+            parts[condition][at] = outputs
     return {
         condition: {
             name: np.concatenate([parts[condition][at][name] for at in range(len(chunks))], axis=1)

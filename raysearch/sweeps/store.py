@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import sys
 import time
@@ -131,6 +132,9 @@ class Store:
     def driving(self) -> Iterator[None]:
         """Holds the lock, and tells `stop` which process that is. A pid alone may since have gone to another."""
         with self.locked():
+            for left in self.workdir.glob("locks/*.decoded"):  # By a driver that was killed.
+                if left == self.decoded or not Store(self.workdir, left.stem).is_running:
+                    shutil.rmtree(left, ignore_errors=True)
             write_atomically(self._driver_file, json.dumps(_identity(psutil.Process())))
             try:
                 yield

@@ -107,3 +107,19 @@ def test_no_process_of_a_sweep_addresses_anything_but_loopback(synthetic, toy_sp
     addresses = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"(?:::ffff:)?([^"]+)"', calls)
     assert "127.0.0.1" in addresses
     assert set(addresses) <= {"127.0.0.1", "::1"}
+
+
+@pytest.mark.skipif(sys.platform != "linux" or shutil.which("nvidia-smi") is not None, reason="workers are not forked")
+def test_workers_start_with_their_libraries_loaded_and_the_slow_way_once_the_fork_server_has_gone():
+    import ray
+
+    from raysearch.cluster.session import connect
+
+    is_warm = ray.remote(max_calls=1)(lambda: "torch" in sys.modules)
+    with connect():
+        assert ray.get(is_warm.remote(), timeout=120)
+        [server] = [
+            child for child in psutil.Process().children() if "raysearch.cluster.fork_server" in child.cmdline()
+        ]
+        server.kill()
+        assert not all(ray.get(is_warm.remote(), timeout=120) for _ in range(os.cpu_count() + 1))

@@ -10,6 +10,7 @@ from raysearch.audio.perturb import KINDS
 from raysearch.corpus.corpus import Clip
 from raysearch.corpus.splits import Partition
 from raysearch.evaluation.scores import Scores
+from raysearch.families.base import Hardware
 from raysearch.models.calibration import Calibration
 from raysearch.records import ModelResult
 from raysearch.reporting.summary import on_robustness
@@ -46,7 +47,7 @@ def stage(monkeypatch):
     results = SimpleNamespace(models=rows, winner=rows[0], sweep=SimpleNamespace(name="s", metric="uar", notes=[]))
     models = {name: SimpleNamespace(seconds=each, calibration=Calibration()) for name, each in CLIP_SECONDS.items()}
     partitions = {"main": Partition(*[np.arange(CLIPS)] * 3)}
-    return measure.Robustness(SimpleNamespace(slots=2), None, corpus, partitions, {"main": models}, results)
+    return measure.Robustness(SimpleNamespace(slots=2), Hardware(2), corpus, partitions, {"main": models}, results)
 
 
 def test_a_costly_winner_gets_every_kind_first_and_a_later_run_completes_the_grid(stage):
