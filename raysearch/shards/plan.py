@@ -30,8 +30,8 @@ _DECODING_S, _PERTURBING_S = 0.002, 0.0012
 """For a second of compressed audio."""
 # The least audio seconds of a batch, summed over its front ends, and the most for each.
 # An encoder takes a hundred times as long over them as an STFT.
-_CHEAP_SECONDS = (120, 2400)
-_COSTLY_SECONDS = (10, 120)
+_CHEAP_SECONDS = (120.0, 2400.0)
+_COSTLY_SECONDS = (10.0, 120.0)
 
 
 @dataclass(frozen=True)
