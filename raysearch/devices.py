@@ -10,7 +10,7 @@ import torch
 from raysearch.errors import first_line
 
 _GPU_GFLOPS, _BFLOAT16_CORE_GFLOPS, _CORE_GFLOPS = 5_000.0, 220.0, 70.0
-_SUSTAINED_SHARE = 0.6
+_SUSTAINED_SHARE, _SUSTAINED_SHARE_IN_BFLOAT16 = 0.7, 0.6
 """Of the pace of a bare matrix product."""
 
 
@@ -46,7 +46,7 @@ def encoder_gflops(cpus: int, gpus: int, is_timed: bool) -> float:
     if gpus:
         return gpus * _GPU_GFLOPS
     if is_timed:
-        return cpus * _SUSTAINED_SHARE * _core_gflops()
+        return cpus * (_SUSTAINED_SHARE_IN_BFLOAT16 if has_fast_bf16("cpu") else _SUSTAINED_SHARE) * _core_gflops()
     return cpus * (_BFLOAT16_CORE_GFLOPS if has_fast_bf16("cpu") else _CORE_GFLOPS)
 
 

@@ -19,7 +19,9 @@ _FOR_A_FURTHER_COPY = 0.25
 """The first copy brings most of the gain."""
 _FOR_COPIES_AT_ONCE = 0.2
 
-_TRIALS_ON_A_RUNG = 6
+_FOR_A_LADDERS_RUNG = 0.8
+_TRIALS_ON_A_LADDERS_RUNG, _TRIALS_BEFORE_A_COPY = 2, 6
+"""A larger encoder gains several times what a search of the smaller one does."""
 _ROUNDS_ON_A_NEW_RUNG = 2
 
 _LONG_EXTRACTION_S = 20.0
@@ -62,9 +64,11 @@ class Admission:
         if now >= top or (study.started and not may_climb):
             return now
         if may_climb and (now < own or study.space.family.cost_power > 1):
-            is_due = study.is_exhausted or len(study.seconds) >= _TRIALS_ON_A_RUNG
+            trials = _TRIALS_ON_A_LADDERS_RUNG if now < own else _TRIALS_BEFORE_A_COPY
+            share = _FOR_A_LADDERS_RUNG if now < own else _FOR_EXTRACTION if now == own else _FOR_A_FURTHER_COPY
+            is_due = study.is_exhausted or len(study.seconds) >= trials
             more_s = self.lacking_s({space: now + 1}) + _ROUNDS_ON_A_NEW_RUNG * self._round_s(space, now + 1)
-            return now + (is_due and more_s <= (_FOR_A_FURTHER_COPY if now > own else _FOR_EXTRACTION) * left_s)
+            return now + (is_due and more_s <= share * left_s)
         least = min(max(now, own), top)
         most_s = self.lacking_s({space: least}) + self._round_s(space, least) + _FOR_COPIES_AT_ONCE * left_s
         higher = range(top, least, -1)

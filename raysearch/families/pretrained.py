@@ -25,7 +25,7 @@ from raysearch.features import weights
 from raysearch.features.embeddings import Embeddings
 from raysearch.features.front_end import Features, FrontEnd
 
-_BUDGET_SHARE = 0.3
+_BUDGET_SHARE = 0.4
 _UNBUDGETED_S = 900.0
 _SOON_S, _SOON_SHARE = 120.0, 0.15
 _MOST_CLIPS_WITH_NEURONS = 4_000
