@@ -122,6 +122,14 @@ class Admission:
         search_s = max(extraction_s / _FOR_EXTRACTION, extraction_s + self._round_s(space) / _FOR_ONE_TRIAL)
         return max(more_for_search(search_s), self._first_trials_s()[space] / _FOR_FIRST_TRIALS - (self.budget_s or 0))
 
+    def more_to_climb(self) -> dict[str, float]:
+        """Likewise for each space that began, and stayed below the top of its ladder."""
+        return {
+            space: more_for_search(self.lacking_s({space: study.rung + 1}) / _FOR_A_LADDERS_RUNG)
+            for space, study in self.outer_folds[0].studies.items()
+            if study.records and study.rung < _own_rung(study)
+        }
+
     def slots_for(self, space: str) -> float:
         return self.slots / self.costs.crowding(self.outer_folds[0].studies[space], self.slots)
 

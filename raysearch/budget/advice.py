@@ -51,7 +51,8 @@ def what_more_would_buy(admission: Admission, upgrades: Mapping[str, float]) -> 
     main, budget_s = admission.outer_folds[0], admission.budget_s
     if budget_s is None:
         return []
-    extras = {what: needed_s - budget_s for what, needed_s in upgrades.items()}
+    extras = {f"the next rung of {space}'s ladder": more_s for space, more_s in admission.more_to_climb().items()}
+    extras |= {what: needed_s - budget_s for what, needed_s in upgrades.items()}
     sentences = [_offer(what, extra_s, budget_s) for what, extra_s in extras.items()]
     left_out = [
         space

@@ -140,6 +140,8 @@ def test_a_budget_climbs_a_ladder_as_far_as_it_reaches_and_a_number_of_trials_sk
     assert list(dict.fromkeys(record.config["features"]["detail"] for record in records)) == details
     assert len(made.outer.contest.races["encoder"].candidates) == len(records)
     assert made.outer.studies["encoder"].rung_reached == 2 + details[-1]
+    advice = " ".join(what_more_would_buy(made.admission, {}))
+    assert ("next rung of encoder's ladder" in advice) == (details[-1] < 0)
 
 
 def test_the_portfolio_runs_first_in_its_order_as_far_as_the_budget_admits_it():
