@@ -7,7 +7,7 @@ DATA ?= $(RAYSEARCH_TEST_DATA)
 GPU_OR_OWN_INDEX := $(shell command -v nvidia-smi; $(PYTHON) -m pip config list 2>/dev/null | grep -E '\.(index-url|no-index)=')
 TORCH_INDEX ?= $(if $(GPU_OR_OWN_INDEX),,https://download.pytorch.org/whl/cpu)
 
-.PHONY: install demo test test-cluster test-gpu lint bench bench-gpu suite portfolio paper lock
+.PHONY: install demo test test-slow test-cluster test-gpu lint bench bench-gpu suite portfolio paper lock
 
 install: $(INSTALLED)
 
@@ -25,6 +25,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadscope
+
+test-slow: install
+	$(BIN)/pytest -m slow --numprocesses 2
 
 test-cluster: install
 	$(BIN)/pytest -m cluster --numprocesses 2 --dist loadscope

@@ -14,8 +14,6 @@ _DEFAULTS = {
     "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
     # Ray Data would ask for one more node of every kind, those with GPUs too. A sweep asks for what it needs.
     "RAY_DATA_CLUSTER_SCALING_UP_UTIL_THRESHOLD": "inf",
-    # Ray Data's own GPU actors make Ray's core print an error that is none.
-    "RAY_BACKEND_LOG_LEVEL": "fatal",
     # A trial that was given no GPU must not see one.
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",
 }

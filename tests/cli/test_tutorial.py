@@ -5,9 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_the_tutorials_commands_run_and_print_what_it_shows(synthetic, tmp_path):
     shutil.copytree(synthetic.parent, tmp_path / "raysearch-runs" / "demo-corpus")
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}

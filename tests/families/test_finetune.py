@@ -114,7 +114,7 @@ def test_a_default_sweep_takes_it_only_where_it_could_beat_the_probe(monkeypatch
     def chosen(**changes):
         return read_space("finetune").suited(replace(laptop, **changes)).sections["features"]["encoder"]
 
-    with pytest.raises(RaysearchError, match="--budget of about 25m"):
+    with pytest.raises(RaysearchError, match="--budget of about 21m"):
         chosen()
     with pytest.raises(RaysearchError, match="under 2,000 clips"):
         chosen(clips=450, budget_s=1e6)

@@ -27,6 +27,7 @@ def status_of(folder):
     return json.loads((folder / "status.json").read_text()) if (folder / "status.json").exists() else {}
 
 
+@pytest.mark.slow
 def test_a_sweep_killed_at_each_stage_resumes_and_extends(
     command, synthetic, toy_space, tmp_path, mlflow_runs, one_condition
 ):
@@ -102,6 +103,7 @@ def bucket(monkeypatch):
     server.stop()
 
 
+@pytest.mark.slow
 def test_a_corpus_on_s3_is_swept_to_storage_on_s3_and_pulled_elsewhere(
     command, bucket, synthetic, toy_space, tmp_path, mlflow_runs, one_condition
 ):
