@@ -30,7 +30,7 @@ test-slow: install
 	$(BIN)/pytest -m slow --numprocesses 2
 
 test-cluster: install
-	$(BIN)/pytest -m cluster --numprocesses 2 --dist loadscope
+	$(BIN)/pytest -m cluster
 
 lint: install
 	$(BIN)/ruff check .

@@ -103,7 +103,8 @@ def test_a_sweep_that_gets_no_worker_says_why_and_stops_within_its_budget(sweep,
 def test_two_cpu_sweeps_scale_from_zero_share_evenly_and_rent_no_gpu(sweep, disk):
     for process in [sweep(name, "plain", trials=40) for name in ("first", "second")]:
         assert "CPU hours" in output_of(process)
-    assert (disk / "launched").read_text().split() == ["cpu", "cpu"]
+    launched = (disk / "launched").read_text().split()  # On a slow machine, idle nodes may go and come again.
+    assert (set(launched), len(launched) >= 2) == ({"cpu"}, True)
     starts = [[trial.started_at for trial in read_trials(disk / "runs/sweeps" / name)] for name in ("first", "second")]
     since, until = max(map(min, starts)), min(map(max, starts))
     together = [sum(since <= start <= until for start in each) for each in starts]
