@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -85,16 +86,20 @@ class BackEnd:
     limit: float
     mean: Vectors  # [dimensions]
     deviation: Vectors  # [dimensions]
-    support: Vectors  # [support clips, dimensions], scaled; empty for a linear machine
+    support: NDArray[np.floating]  # [support clips, dimensions], scaled; empty for a linear machine
     weights: Vectors  # [dimensions or support clips, outputs]
     bias: Vectors  # [outputs]
 
     def predict(self, vectors: Vectors) -> Outputs:
         return library_of(vectors).concatenate([self._predict_block(block) for block in blocks(vectors)])
 
+    @cached_property
+    def _float32_support(self) -> Vectors:
+        return self.support.astype(np.float32, copy=False)
+
     def _predict_block(self, vectors: Vectors) -> Outputs:
         points = scaled(vectors, self.mean, self.deviation, self.limit)
-        design = rbf(points, like(points, self.support), self.gamma) if len(self.support) else points
+        design = rbf(points, like(points, self._float32_support), self.gamma) if len(self.support) else points
         return cast(cast(design, "float64") @ like(design, self.weights, "float64") + like(design, self.bias))
 
     def arrays(self) -> dict[str, NDArray[Any]]:

@@ -21,6 +21,8 @@ LANDMARKS = 3_000
 
 # A dimension that hardly varied in training must not decide a prediction alone.
 _MOST_DEVIATIONS = 5.0
+_SUPPORT_TYPE = np.float16  # Support vectors are most of an RBF model's size.
+_MOST_SUPPORT = float(np.finfo(_SUPPORT_TYPE).max)
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,8 @@ class _Geometry:
         self.settings = settings
         self._scaler = _scaler(settings, vectors[train])
         self._scaled = points = scaled(vectors, *self._scaler)
+        for block in blocks(points) if settings.is_rbf else ():  # A machine is fitted to the very points that it keeps.
+            block[:] = block.clip(-_MOST_SUPPORT, _MOST_SUPPORT).astype(_SUPPORT_TYPE)
         clips, dimensions = points.shape
         self._kernel: Vectors | None = None
         self._landmarks, self._whitening = points[:0], None
@@ -134,7 +138,7 @@ class _Geometry:
         else:
             weights = self._scaled.T @ weights
         mean, deviation, limit = self._scaler
-        return BackEnd(cost, self.settings.gamma, limit, mean, deviation, support, weights, bias)
+        return BackEnd(cost, self.settings.gamma, limit, mean, deviation, support.astype(_SUPPORT_TYPE), weights, bias)
 
 
 class _Path:

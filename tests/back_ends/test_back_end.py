@@ -114,6 +114,14 @@ def test_a_stored_back_end_predicts_the_same_for_a_clip_alone(kind):
     np.testing.assert_allclose(stored.predict(vectors[7:8]), fitted.predict(vectors)[7:8], atol=1e-4)
 
 
+def test_an_rbf_machine_is_stored_in_two_bytes_a_value_and_one_in_float32_predicts_the_same():
+    vectors, targets = blobs(200, 500)
+    model = fit_back_end(BackEndSettings(kind="rbf_ridge"), THREE, vectors, targets, 10)
+    assert len(save(model.arrays())) < 0.55 * vectors.nbytes
+    as_first_released = model.arrays() | {"back_end.support": model.support.astype(np.float32)}
+    np.testing.assert_array_equal(BackEnd.from_arrays(as_first_released).predict(vectors), model.predict(vectors))
+
+
 def test_the_linear_svm_tries_the_papers_costs_until_it_is_late():
     given = BackEndSettings(), THREE, *blobs(30, 5), [np.arange(9)], accuracy
     assert BackEndSettings().costs == (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1)
