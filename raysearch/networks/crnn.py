@@ -4,6 +4,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from raysearch.networks.dropout import Dropout
 from raysearch.networks.encoder import Encoder, valid_frames
@@ -22,7 +23,11 @@ class Convolution(nn.Module):
         self.finish = nn.Sequential(nn.LayerNorm(channels), nn.ReLU(), Dropout(dropout))
 
     def forward(self, states: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        states = self.finish(self.convolve(states.mT).mT)
+        weight, padding = self.convolve.weight[:, :, None], (0, self.convolve.kernel_size[0] // 2)
+        # As an image of one row the states are channels-last as they lie, where Conv1d would copy them twice.
+        image = states[:, None].permute(0, 3, 1, 2)
+        image = functional.conv2d(image, weight, self.convolve.bias, (1, self.stride), padding)
+        states = self.finish(image.squeeze(2).mT)
         lengths = (lengths + self.stride - 1) // self.stride
         return states * valid_frames(lengths, states.shape[1])[..., None], lengths
 
@@ -36,12 +41,15 @@ class Bidirectional(nn.Module):
         self.forwards, self.backwards = rnn(inputs, units, batch_first=True), rnn(inputs, units, batch_first=True)
 
     def forward(self, states: Tensor, lengths: Tensor) -> Tensor:
-        time = states.shape[1]
-        mirror = ((lengths[:, None] - 1 - torch.arange(time, device=states.device)) % time)[..., None]
+        clips, time = (torch.arange(size, device=states.device) for size in states.shape[:2])
+        mirror = (clips[:, None] * time.shape[0] + (lengths[:, None] - 1 - time) % time.shape[0]).flatten()
+
+        def mirrored(sequences: Tensor) -> Tensor:
+            return sequences.flatten(0, 1).index_select(0, mirror).unflatten(0, sequences.shape[:2])
+
         with torch.autocast(states.device.type, enabled=False):  # rounding errors would pile up from step to step
             states = states.float()
-            backwards = self.backwards(states.take_along_dim(mirror, 1))[0].take_along_dim(mirror, 1)
-            return torch.cat([self.forwards(states)[0], backwards], 2)
+            return torch.cat([self.forwards(states)[0], mirrored(self.backwards(mirrored(states))[0])], 2)
 
 
 class Crnn(Encoder):

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from raysearch.networks.dropout import Dropout
 from raysearch.networks.encoder import Encoder, valid_frames
+from raysearch.networks.feed_forward import FeedForward
 from raysearch.networks.pooling import Pooling, PoolingKind, per_frame
 from raysearch.networks.self_attention import Group, Packing, SelfAttention
 
@@ -20,7 +21,7 @@ class Layer(nn.Module):
     def __init__(self, width: int, heads: int, ffn_width: int, dropout: float) -> None:
         super().__init__()
         self.attention = SelfAttention(width, heads)
-        self.ffn = nn.Sequential(nn.Linear(width, ffn_width), nn.ReLU(inplace=True), nn.Linear(ffn_width, width))
+        self.ffn = FeedForward(width, ffn_width)
         self.attention_norm, self.ffn_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.dropout = Dropout(dropout)
 

@@ -6,6 +6,7 @@ from torch.nn import functional
 from raysearch.networks import narrow_heads
 from raysearch.networks.dropout import Dropout
 from raysearch.networks.encoder import valid_frames
+from raysearch.networks.feed_forward import FeedForward
 from raysearch.networks.pooling import Pooling
 from raysearch.networks.transformer import Transformer
 
@@ -52,6 +53,15 @@ def test_packed_transformer_matches_torchs_encoder_in_outputs_and_gradients(head
     direction = torch.randn_like(fast)
     gradients = [torch.autograd.grad(result, frames, direction)[0] for result in (fast, plain)]
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
+
+
+def test_a_feed_forward_in_blocks_matches_its_plain_layers_in_outputs_and_gradients():
+    network = FeedForward(12, 1023).double()
+    rows, direction = torch.randn(2, 1000, 12, dtype=torch.float64).unbind()
+    results = [way(rows.requires_grad_()) for way in (network, nn.Sequential(*network))]
+    torch.testing.assert_close(*results)
+    inputs = rows, *network.parameters()
+    torch.testing.assert_close(*(torch.autograd.grad(result, inputs, direction) for result in results))
 
 
 @pytest.mark.parametrize(("dtype", "error"), [(torch.float64, 1e-12), (torch.bfloat16, 0.02)])
