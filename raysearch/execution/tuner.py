@@ -12,11 +12,13 @@ from threading import current_thread, main_thread
 from typing import Any
 
 from ray import tune
+from ray.tune.execution import tune_controller
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from raysearch import overrides
 from raysearch.execution.executor import Executor
+from raysearch.execution.placement_groups import PlacementGroups
 from raysearch.execution.trainable import Trial
 
 _MOST_PENDING = 1024
@@ -132,6 +134,7 @@ def run_on_tune(executor: Executor) -> None:
         link.deferring_interrupts(),
         tempfile.TemporaryDirectory(prefix="raysearch-tune-") as folder,
         overrides.environment(_TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(_MOST_PENDING)}),
+        overrides.attribute(tune_controller, "PlacementGroupResourceManager", PlacementGroups),
         warnings.catch_warnings(action="ignore"),
         contextlib.redirect_stdout(io.StringIO()),
     ):

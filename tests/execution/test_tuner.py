@@ -9,10 +9,12 @@ from unittest import mock
 
 import pytest
 import ray
+from ray.air.execution import ResourceRequest
 
 import raysearch
 from raysearch.cluster import fleet, session
 from raysearch.execution.executor import Assignment, Executor
+from raysearch.execution.placement_groups import PlacementGroups
 from raysearch.execution.tuner import run_on_tune
 from raysearch.execution.work import Work
 from raysearch.families.base import Hardware, Resources
@@ -115,3 +117,16 @@ def test_a_fit_that_ignores_its_deadline_is_cancelled_and_frees_its_worker(searc
     run_on_tune(Executor(supplier, fleet.Fleet(Hardware(cpus=2))))
     assert [report.state for report in ended] == ["out_of_time"]
     ray.get(ray.remote(num_cpus=2)(lambda: None).remote(), timeout=60)
+
+
+def test_requests_that_are_cancelled_while_ray_places_them_give_everything_back(search):
+    groups = PlacementGroups()
+    for at in range(60):
+        groups.request_resources(request := ResourceRequest([{"CPU": 0.01 * (1 + at % 3)}]))
+        groups.cancel_resource_request(request)
+    groups.request_resources(whole := ResourceRequest([{"CPU": 2}]))
+    deadline = time.monotonic() + 30
+    while not groups.has_resources_ready(whole):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    groups.clear()
