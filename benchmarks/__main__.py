@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-NAMES = "sweep encoder default_sweep epochs autoencoders features orchestration predict scaling slots"
+NAMES = "sweep encoder commands epochs autoencoders features orchestration predict scaling slots"
 
 for name in NAMES.split():
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *sys.argv[1:]], check=True)

@@ -1,57 +1,84 @@
-"""Each stage of a default sweep, and every other command on its results, in 12 minutes a table."""
+"""A default sweep of a small corpus and of a large one, then every other command and API call on its results."""
 
 import shutil
 import tempfile
 import time
-from itertools import pairwise
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import raysearch
+from benchmarks.default_sweep import report, watch_sweep
 from benchmarks.harness import parser_with_data, print_row, timed_command
 from raysearch.corpus.read import list_audio
+from raysearch.sweeps.store import Store
 
-TABLES = ("crema-d/emotion.csv", "infant-cry/manifest.csv")
-PREDICTED_CLIPS = 300
-
-
-def time_stages(table: Path, workdir: Path, budget: str) -> None:
-    seen: list[tuple[str, float]] = []
-    results = raysearch.sweep(
-        table, name="s", workdir=workdir, budget=budget, progress=lambda now: seen.append((now.stage, time.time()))
-    )
-    seconds: dict[str, float] = {}
-    for (stage, start), (_, end) in pairwise([*seen, ("", time.time())]):
-        seconds[stage] = seconds.get(stage, 0) + end - start
-    print_row(f"Stages on {table.parent.name}, winner {results.winner.name}", **seconds)
+TABLES = ("infant-cry/manifest.csv", "crema-d/emotion.csv")
+PREDICTED_CLIPS = 100
 
 
-def time_commands(table: Path, workdir: Path, budget: str) -> None:
-    clips = [clip.uri for clip in list_audio([table])[:PREDICTED_CLIPS]]
+def seconds_of(call: Callable[[], object]) -> float:
+    """The second time, as in a notebook that has imported what it needs."""
+    call()
+    began = time.perf_counter()
+    call()
+    return time.perf_counter() - began
+
+
+def time_calls(table: Path, store: Store, clips: list[str]) -> None:
+    name, where = store.name, {"workdir": store.workdir}
+    model = raysearch.load(name, **where)
+    calls = {
+        "inspect, cached": partial(raysearch.inspect, table, **where),
+        "list_sweeps": partial(raysearch.list_sweeps, **where),
+        **{each: partial(getattr(raysearch, each), name, **where) for each in ("best", "report", "load")},
+        "results, with its tables": lambda: [
+            getattr(raysearch.results(name, **where), each) for each in ("leaderboard", "trials", "errors")
+        ],
+        "predict, one clip": partial(model.predict, clips[0]),
+        f"predict, {len(clips)} clips": partial(model.predict, clips),
+    }
+    print_row(f"API on {table.parent.name}", **{work: seconds_of(call) for work, call in calls.items()})
+
+
+def time_commands(table: Path, store: Store, clips: list[str]) -> None:
+    name, workdir = store.name, store.workdir
+
+    def seconds(*line: object) -> float:
+        return timed_command(*line, "--workdir", workdir)[0]
+
     commands = {
         "inspect, cached": ("inspect", table),
-        "sweep, finished": ("sweep", table, "--name", "s", "--budget", budget),
-        **{name: (name, "s") for name in ("status", "logs", "best", "report")},
-        "predict, one clip": ("predict", "s", clips[0]),
-        f"predict, {PREDICTED_CLIPS} clips": ("predict", "s", *clips),
-        f"embed, {PREDICTED_CLIPS} clips": ("embed", "s", *clips, "--output", workdir / "vectors.parquet"),
-        "evaluate, functionals": ("evaluate", "s", table, "--model", "functionals"),
+        "sweep, finished": ("sweep", table, "--name", name),
+        "list": ("list",),
+        **{each: (each, name) for each in ("status", "logs", "best", "errors", "report", "register")},
+        "predict, one clip": ("predict", name, clips[0]),
+        f"predict, {len(clips)} clips": ("predict", name, *clips),
+        f"predict --window, {len(clips)} clips": ("predict", name, *clips, "--window", "2s", "--hop", "2s"),
+        f"embed, {len(clips)} clips": ("embed", name, *clips, "--output", workdir / "vectors.parquet"),
+        "evaluate": ("evaluate", name, table),
+        "export": ("export", name, "--model", "pretrained", "--output", workdir / "model.onnx"),
+        "doctor": ("doctor",),
     }
-    seconds = {name: timed_command(*line, "--workdir", workdir)[0] for name, line in commands.items()}
-    shutil.rmtree(workdir / "cache")
-    seconds["inspect"] = timed_command("inspect", table, "--workdir", workdir)[0]
-    seconds["prepare, transformer"] = timed_command("prepare", table, "--space", "transformer", "--workdir", workdir)[0]
-    print_row(f"Commands on {table.parent.name}", **seconds)
+    for work, line in commands.items():
+        print_row(f"{work}, on {table.parent.name}", ours=seconds(*line), unit="s")
+    shutil.rmtree(store.cache)
+    for line in ("inspect", table), ("prepare", table, "--space", "transformer"):
+        print_row(f"{line[0]} with no cache, on {table.parent.name}", ours=seconds(*line), unit="s")
 
 
 def main() -> None:
     parser = parser_with_data(__doc__)
     parser.add_argument("--tables", nargs="+", default=TABLES, help="relative to data/")
-    parser.add_argument("--budget", default="10m")
+    parser.add_argument("--keep", type=Path, help="an empty folder for the sweeps")
     options = parser.parse_args()
-    for table in options.tables:
-        with tempfile.TemporaryDirectory() as workdir:
-            time_stages(options.data / "data" / table, Path(workdir), options.budget)
-            time_commands(options.data / "data" / table, Path(workdir), options.budget)
+    for table in (options.data / "data" / each for each in options.tables):
+        with tempfile.TemporaryDirectory() as scratch:
+            store = Store(Path(options.keep or scratch, table.parent.name), "default")
+            report(table.parent.name, store, watch_sweep(table, store))
+            clips = [clip.uri for clip in list_audio([table])[:PREDICTED_CLIPS]]
+            time_calls(table, store, clips)
+            time_commands(table, store, clips)
 
 
 if __name__ == "__main__":

@@ -3,14 +3,13 @@
 import math
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-from benchmarks.harness import parser_with_data, print_row
+from benchmarks.harness import print_row
 from raysearch.sweeps.store import Store
 
 LOOK_EVERY_S = 1.0
@@ -25,10 +24,10 @@ class Moment(NamedTuple):
     """The leader's, once it has run every fold."""
 
 
-def watch_sweep(table: Path, store: Store, *options: str, until_dev: float = math.inf) -> list[Moment]:
+def watch_sweep(table: Path, store: Store, until_dev: float = math.inf) -> list[Moment]:
     line = [sys.executable, "-m", "raysearch", "sweep", table, "--name", store.name, "--workdir", store.workdir]
     began, moments = time.perf_counter(), []
-    with subprocess.Popen([*line, *options], stdout=sys.stderr) as sweep:
+    with subprocess.Popen(line, stdout=sys.stderr) as sweep:
         while sweep.poll() is None:
             busy, results = psutil.cpu_percent(LOOK_EVERY_S) / 100, store.results() if store.has_results else None
             is_whole = results and results.winner.held_out in ("folds", "dev")
@@ -54,17 +53,3 @@ def report(work: str, store: Store, moments: list[Moment]) -> None:
     busy = sum(moment.busy for moment in moments) / len(moments)
     print_row(f"{work}, cores busy", seconds=moments[-1].at_s, ours=busy, target=0.9)
     print_row(f"{work}, MB", sweep=megabytes(store.folder), cache=megabytes(store.cache), target=300)
-
-
-def main() -> None:
-    parser = parser_with_data(__doc__)
-    parser.add_argument("--table", default="crema-d/emotion.csv", help="relative to data/")
-    parser.add_argument("--keep", type=Path, help="an empty workdir")
-    options, others = parser.parse_known_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        store = Store(Path(options.keep or scratch), "default")
-        report(options.table, store, watch_sweep(options.data / "data" / options.table, store, *others))
-
-
-if __name__ == "__main__":
-    main()
