@@ -16,6 +16,7 @@ from raysearch.tasks import Outputs
 Vectors = NDArray[np.float32]
 """[clips, dimensions]"""
 
+ONE_STEP = np.ones(1, np.float32)
 _BLOCK_CLIPS = 1_024
 _GAMMA = 0.5
 _LINEAR_COSTS = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
@@ -86,7 +87,8 @@ class BackEnd:
     limit: float
     mean: Vectors  # [dimensions]
     deviation: Vectors  # [dimensions]
-    support: NDArray[np.floating]  # [support clips, dimensions], scaled; empty for a linear machine
+    support: NDArray[Any]  # [support clips, dimensions], scaled, in `steps`; empty for a linear machine
+    steps: Vectors  # [dimensions], or one for all
     weights: Vectors  # [dimensions or support clips, outputs]
     bias: Vectors  # [outputs]
 
@@ -94,12 +96,12 @@ class BackEnd:
         return library_of(vectors).concatenate([self._predict_block(block) for block in blocks(vectors)])
 
     @cached_property
-    def _float32_support(self) -> Vectors:
-        return self.support.astype(np.float32, copy=False)
+    def _support_points(self) -> Vectors:
+        return self.support * self.steps
 
     def _predict_block(self, vectors: Vectors) -> Outputs:
         points = scaled(vectors, self.mean, self.deviation, self.limit)
-        design = rbf(points, like(points, self._float32_support), self.gamma) if len(self.support) else points
+        design = rbf(points, like(points, self._support_points), self.gamma) if len(self.support) else points
         return cast(cast(design, "float64") @ like(design, self.weights, "float64") + like(design, self.bias))
 
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -112,10 +114,11 @@ class BackEnd:
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
         """Ignores arrays that are not a back end's."""
         cost, gamma, limit = arrays["back_end.numbers"].tolist()
-        return cls(cost, gamma, limit, **{name: arrays[f"back_end.{name}"] for name in _ARRAYS})
+        stored = {"back_end.steps": ONE_STEP, **arrays}  # Format 1 kept its support vectors as they were.
+        return cls(cost, gamma, limit, **{name: stored[f"back_end.{name}"] for name in _ARRAYS})
 
 
-_ARRAYS = ("mean", "deviation", "support", "weights", "bias")
+_ARRAYS = ("mean", "deviation", "support", "steps", "weights", "bias")
 
 
 def support_bytes(arrays: Mapping[str, NDArray[Any]]) -> int:

@@ -9,7 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from raysearch.back_ends.back_end import BackEnd, BackEndSettings, Vectors, blocks, rbf, scaled
+from raysearch.back_ends.back_end import ONE_STEP, BackEnd, BackEndSettings, Vectors, blocks, rbf, scaled
+from raysearch.back_ends.lattice import Lattice
 from raysearch.back_ends.margins import Dual, Goal, Primal, Problem, Solution, fit_intervals, side_by_side
 from raysearch.corpus.corpus import Indices
 from raysearch.tasks import Floats, Outputs, Targets, Task, labelled
@@ -21,8 +22,6 @@ LANDMARKS = 3_000
 
 # A dimension that hardly varied in training must not decide a prediction alone.
 _MOST_DEVIATIONS = 5.0
-_SUPPORT_TYPE = np.float16  # Support vectors are most of an RBF model's size.
-_MOST_SUPPORT = float(np.finfo(_SUPPORT_TYPE).max)
 
 
 @dataclass(frozen=True)
@@ -93,11 +92,12 @@ class _Geometry:
     """
 
     def __init__(self, settings: BackEndSettings, vectors: Vectors, train: Indices) -> None:
-        self.settings = settings
+        self.settings, self._train = settings, train
         self._scaler = _scaler(settings, vectors[train])
         self._scaled = points = scaled(vectors, *self._scaler)
-        for block in blocks(points) if settings.is_rbf else ():  # A machine is fitted to the very points that it keeps.
-            block[:] = block.clip(-_MOST_SUPPORT, _MOST_SUPPORT).astype(_SUPPORT_TYPE)
+        self._lattice = Lattice.holding(points[train]) if settings.is_rbf else None
+        if self._lattice:  # A machine is fitted to the very points that it keeps.
+            points[train] = self._lattice.snapped(points[train])
         clips, dimensions = points.shape
         self._kernel: Vectors | None = None
         self._landmarks, self._whitening = points[:0], None
@@ -133,12 +133,13 @@ class _Geometry:
             weights = weights if self._whitening is None else self._whitening @ weights
         elif self.settings.is_rbf:
             # An empty support would mean a linear machine.
-            used = np.flatnonzero(weights.any(axis=1)) if weights.any() else [0]
+            used = np.flatnonzero(weights.any(axis=1)) if weights.any() else self._train[:1]
             support, weights = self._scaled[used], weights[used]
         else:
             weights = self._scaled.T @ weights
         mean, deviation, limit = self._scaler
-        return BackEnd(cost, self.settings.gamma, limit, mean, deviation, support.astype(_SUPPORT_TYPE), weights, bias)
+        kept, steps = (self._lattice.in_steps(support), self._lattice.steps) if self._lattice else (support, ONE_STEP)
+        return BackEnd(cost, self.settings.gamma, limit, mean, deviation, kept, steps, weights, bias)
 
 
 class _Path:

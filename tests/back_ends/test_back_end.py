@@ -114,12 +114,29 @@ def test_a_stored_back_end_predicts_the_same_for_a_clip_alone(kind):
     np.testing.assert_allclose(stored.predict(vectors[7:8]), fitted.predict(vectors)[7:8], atol=1e-4)
 
 
-def test_an_rbf_machine_is_stored_in_two_bytes_a_value_and_one_in_float32_predicts_the_same():
-    vectors, targets = blobs(200, 500)
-    model = fit_back_end(BackEndSettings(kind="rbf_ridge"), THREE, vectors, targets, 10)
-    assert len(save(model.arrays())) < 0.55 * vectors.nbytes
-    as_first_released = model.arrays() | {"back_end.support": model.support.astype(np.float32)}
-    np.testing.assert_array_equal(BackEnd.from_arrays(as_first_released).predict(vectors), model.predict(vectors))
+def test_a_wide_rbf_machine_keeps_a_byte_a_value_and_still_agrees_with_scikit_learn():
+    vectors, targets = blobs(300, 500, apart=8)
+    values = targets[:200] + vectors[:200, 0] / 8
+    model = fit_back_end(BackEndSettings(kind="rbf_ridge"), VALUE, vectors[:200], values, 10)
+    assert len(save(model.arrays())) < 0.35 * vectors[:200].nbytes
+    points = StandardScaler().fit(vectors[:200]).transform(vectors).clip(-5, 5)
+    theirs = KernelRidge(alpha=0.05, kernel="rbf", gamma=0.5 / 500).fit(points[:200], values - values.mean())
+    assert np.corrcoef(model.predict(vectors[200:])[:, 0], theirs.predict(points[200:]))[0, 1] > 0.999
+
+
+def test_rare_large_values_get_two_bytes():
+    vectors, targets = blobs(3000, 300)
+    vectors[np.arange(300), np.arange(300)] = 1000
+    settings = BackEndSettings(kind="rbf_ridge", scaling="global")
+    assert fit_back_end(settings, THREE, vectors, targets, 1).support.dtype == np.int16
+
+
+def test_support_vectors_as_format_1_kept_them_predict_the_same():
+    vectors, targets = blobs(60, 5)
+    model = fit_back_end(BackEndSettings(kind="rbf_svm"), THREE, vectors, targets, 10)
+    arrays = model.arrays()
+    arrays["back_end.support"] = model.support * arrays.pop("back_end.steps")
+    np.testing.assert_array_equal(BackEnd.from_arrays(arrays).predict(vectors), model.predict(vectors))
 
 
 def test_the_linear_svm_tries_the_papers_costs_until_it_is_late():
