@@ -15,7 +15,8 @@ from raysearch.audio.waveform import SAMPLE_RATE, Waveform
 from raysearch.audio.windows import Windows
 from raysearch.corpus.options import CorpusOptions
 from raysearch.errors import RaysearchError
-from raysearch.features.front_end import Features, FrontEnd, extract
+from raysearch.features.front_end import Features, FrontEnd
+from raysearch.features.threaded import extract_on_cores, one_blas_thread
 from raysearch.keywords import CorpusKeywords
 from raysearch.models.bundle import read_bundle
 from raysearch.models.composite import Composite, Runner
@@ -109,6 +110,7 @@ class Predictor:
         """Each clip's calibrated logits or value, before any speaker or unit is taken into account."""
         return self._run(self._runner.predict, sources(items, None, CorpusOptions()))
 
+    @one_blas_thread()
     def _run(self, method: Callable[[Composite, Features], Outputs], of: Sequence[Source]) -> NDArray[np.float32]:
         results = [self._checked(method, features) for _, features in self._batches(sounds(of), self._front_ends)]
         return np.concatenate(results or [np.empty((0, self.task.outputs), np.float32)])
@@ -117,8 +119,9 @@ class Predictor:
         self, heard: Iterable[tuple[Stretch, Waveform]], front_ends: Sequence[FrontEnd]
     ) -> Iterator[tuple[list[tuple[Stretch, Waveform]], Features]]:
         for batch in in_batches(heard, lambda sound: len(sound[1]) / SAMPLE_RATE, _BATCH_AUDIO_S):
-            yield batch, extract(front_ends, [waveform for _, waveform in batch], self._runner.device)
+            yield batch, extract_on_cores(front_ends, [waveform for _, waveform in batch], self._runner.device)
 
+    @one_blas_thread()
     def _judge(self, heard: Iterable[tuple[Stretch, Waveform]]) -> _Judged:
         familiar, stretches, levels, rejected = self.bundle.familiar, list[Stretch](), list[Levels](), list[bool]()
         outputs = [np.empty((0, self.task.outputs), np.float32)]
