@@ -30,7 +30,7 @@ _MOST_BYTES, _MOST_OF_FREE = 4 * 10**9, 0.1
 @contextmanager
 def keeping_waveforms(folder: Path) -> Iterator[None]:
     """For the length of the block, in this process and those that it starts."""
-    folder.mkdir(mode=0o700, exist_ok=True)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     free = shutil.disk_usage(folder).free
     try:
         with overrides.environment(

@@ -8,6 +8,7 @@ from raysearch.budget.clock import Clock
 from raysearch.cluster.fleet import Fleet
 from raysearch.cluster.session import connect, local_hardware
 from raysearch.corpus.read import read_corpus
+from raysearch.corpus.waveforms import keeping_waveforms
 from raysearch.errors import RaysearchError
 from raysearch.execution.calls import Pool
 from raysearch.features.treated import with_copies
@@ -32,10 +33,13 @@ from raysearch.sweeps.stored_corpus import read_for_sweep
 
 def prepare_shards(request: SweepRequest, workdir: Path, watcher: Watcher | None = None) -> tuple[Prepared, list[str]]:
     """What was computed, and a note on each default space that was left out."""
-    cache = Store(workdir.resolve(), request.name).cache
+    store = Store(workdir.resolve(), request.name)
+    cache = store.cache
     with Progress(request.name, Clock(None), watcher) as progress, ExitStack() as stack:
         progress.stage("corpus")
         spaces = read_spaces(request.spaces, request.skip_spaces)
+        if not store.is_running:
+            stack.enter_context(keeping_waveforms(store.decoded))
         corpus = read_corpus(request.data, request.corpus, request.seed, cache)
         hardware, fleet, code = local_hardware(), None, [space.code for space in spaces if space.code]
         if hardware.gpus and any(space.wants_gpu for space in spaces):
