@@ -62,8 +62,8 @@ def time_commands(table: Path, store: Store, clips: list[str]) -> None:
     }
     for work, line in commands.items():
         print_row(f"{work}, on {table.parent.name}", ours=seconds(*line), unit="s")
-    shutil.rmtree(store.cache)
     for line in ("inspect", table), ("prepare", table, "--space", "transformer"):
+        shutil.rmtree(store.cache)
         print_row(f"{line[0]} with no cache, on {table.parent.name}", ours=seconds(*line), unit="s")
 
 
