@@ -1,4 +1,4 @@
-"""Runs every CPU benchmark, each in a process of its own. Takes about 75 minutes on two cores."""
+"""Runs every CPU benchmark, each in a process of its own. Takes about 90 minutes on two cores."""
 
 import subprocess
 import sys
