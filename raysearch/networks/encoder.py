@@ -13,6 +13,11 @@ def valid_frames(lengths: Tensor, width: int) -> Tensor:
     return torch.arange(width, device=lengths.device) < lengths[:, None]
 
 
+def is_for_a_graph(tensor: Tensor) -> bool:
+    """Whether a CUDA graph or an export may record the work, which rules out a CPU's short cuts."""
+    return tensor.is_cuda or torch.compiler.is_exporting()
+
+
 class Encoder(nn.Module):
     """Maps frames [batch, time, dimensions], zero beyond their lengths [batch], to [batch, size]."""
 

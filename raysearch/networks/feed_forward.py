@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from raysearch.networks.encoder import is_for_a_graph
+
 _BLOCK_VALUES = 400_000
 """The hidden values that are made at a time on a CPU: few enough to be read back from its cache."""
 
@@ -15,14 +17,11 @@ class FeedForward(nn.Sequential):
 
     def forward(self, input: Tensor) -> Tensor:
         """[rows, width]"""
-        is_plain_cpu = input.is_cpu and not torch.is_autocast_enabled("cpu") and not torch.compiler.is_exporting()
-        if not is_plain_cpu or len(input) <= 2 * self._block_rows:
+        if is_for_a_graph(input) or torch.is_autocast_enabled("cpu") or len(input) <= 2 * self._block_rows:
             return super().forward(input)
         widen, widen_bias, narrow, narrow_bias = self.parameters()
         # Rows lie along the last axis, which fills the vector instructions. A row of ones adds the bias for nothing.
-        columns, widen_with_bias = (
-            functional.pad(input.T, (0, 0, 0, 1), value=1),
-            torch.column_stack([widen, widen_bias]),
-        )
+        columns = functional.pad(input.T, (0, 0, 0, 1), value=1)
+        widen_with_bias = torch.column_stack([widen, widen_bias])
         blocks = [narrow @ (widen_with_bias @ block).relu_() for block in columns.split(self._block_rows, 1)]
         return torch.cat(blocks, 1).T.contiguous() + narrow_bias

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from raysearch.networks import narrow_heads
-from raysearch.networks.encoder import valid_frames
+from raysearch.networks.encoder import is_for_a_graph, valid_frames
 
 _GROUP_CLIPS = 8
 # A CPU compiles a bfloat16 kernel for each new shape, so shapes are kept few.
@@ -32,7 +32,7 @@ class Packing:
     def __init__(self, lengths: Tensor, time: int) -> None:
         self._shape = lengths.shape[0], time
         self._rows: Tensor | None = None
-        if _is_for_a_graph(lengths):
+        if is_for_a_graph(lengths):
             self.groups = [_group(lengths, time)]
             return
         self.groups, rows = [], []
@@ -52,10 +52,6 @@ class Packing:
         if self._rows is not None:
             rows = rows.new_zeros(self._shape[0] * self._shape[1], rows.shape[1]).index_copy(0, self._rows, rows)
         return rows.unflatten(0, self._shape)
-
-
-def _is_for_a_graph(tensor: Tensor) -> bool:
-    return tensor.is_cuda or torch.compiler.is_exporting()
 
 
 def _group(lengths: Tensor, time: int) -> Group:
@@ -85,7 +81,7 @@ class SelfAttention(nn.Module):
     def _attend(self, projected: Tensor, group: Group) -> Tensor:
         """[clips * time, 3 * width] to [clips * time, width]."""
         small = group.time <= _MAX_NARROW_TIME and self.head_width <= _MAX_NARROW_HEAD_WIDTH
-        is_narrow = small and not _is_for_a_graph(projected)
+        is_narrow = small and not is_for_a_graph(projected)
         mixed = narrow_heads.attend(projected, group.valid, self.heads) if is_narrow else None
         return self._fused(projected, group) if mixed is None else mixed
 
