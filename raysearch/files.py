@@ -5,6 +5,8 @@ import os
 import re
 import secrets
 import shutil
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 _LARGE_BYTES = 10 << 20
@@ -59,3 +61,17 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
         os.link(source, target)
     except OSError:  # Not every file system has hard links.
         shutil.copy2(source, target)
+
+
+def link_duplicates(drafts: Iterable[Path], kept: Iterable[Path]) -> None:
+    """Makes each draft a hard link to an equal file, if there is one among the kept files or the drafts before it."""
+    by_size = defaultdict(list)
+    for path in kept:
+        by_size[path.stat().st_size].append(path)
+    for draft in drafts:
+        alike = by_size[draft.stat().st_size]
+        if equal := next((path for path in alike if file_digest(path) == file_digest(draft)), None):
+            draft.unlink()
+            link_or_copy(equal, draft)
+        else:
+            alike.append(draft)

@@ -95,9 +95,10 @@ class _Geometry:
         self.settings, self._train = settings, train
         self._scaler = _scaler(settings, vectors[train])
         self._scaled = points = scaled(vectors, *self._scaler)
-        self._lattice = Lattice.holding(points[train]) if settings.is_rbf else None
-        if self._lattice:  # A machine is fitted to the very points that it keeps.
-            points[train] = self._lattice.snapped(points[train])
+        self._lattice: Lattice | None = None
+        if settings.is_rbf:  # A machine is fitted to the very points that it keeps.
+            self._lattice = Lattice.holding(learnt := points[train])
+            points[train] = self._lattice.snapped(learnt)
         clips, dimensions = points.shape
         self._kernel: Vectors | None = None
         self._landmarks, self._whitening = points[:0], None

@@ -18,7 +18,7 @@ from raysearch.files import file_digest, file_name, replace_folder, write_atomic
 from raysearch.models.calibration import Calibration
 from raysearch.models.composite import Composite, EarlyFusion, LateFusion, Recipe, Single, front_ends
 from raysearch.models.familiar import Familiar
-from raysearch.models.state_file import read_state, state_bytes
+from raysearch.models.state_file import read_state, write_state
 from raysearch.tasks import Task
 
 FORMAT_VERSION = 2
@@ -61,9 +61,9 @@ def write_bundle(
     }
     for front_end in front_ends([model]) if self_contained else ():
         front_end.pack(draft)
-    write_atomically(draft / _HEARD, state_bytes(ModelState({}, heard.arrays())))
+    write_state(draft / _HEARD, ModelState({}, heard.arrays()))
     if familiar:
-        write_atomically(draft / _FAMILIAR, state_bytes(familiar.state()))
+        write_state(draft / _FAMILIAR, familiar.state())
     files = sorted(path for path in draft.rglob("*") if path.is_file())
     manifest["sha256"] = {path.relative_to(draft).as_posix(): file_digest(path) for path in files}
     write_atomically(draft / MANIFEST, json.dumps(manifest, indent=1, ensure_ascii=False))
@@ -94,11 +94,11 @@ def read_bundle(folder: Path) -> Bundle:
 def _write(folder: Path, model: Composite) -> dict[str, Any]:
     entry: dict[str, Any] = {"name": model.name, "calibration": asdict(model.calibration)}
     if isinstance(model, Single):
-        write_atomically(_weights(folder, model.name), state_bytes(model.state))
+        write_state(_weights(folder, model.name), model.state)
         return entry | {"kind": "single", "config": model.recipe.document}
     entry["members"] = [_write(folder, member) for member in model.members]
     if isinstance(model, EarlyFusion):
-        write_atomically(_weights(folder, model.name), state_bytes(ModelState({}, model.back_end.arrays())))
+        write_state(_weights(folder, model.name), ModelState({}, model.back_end.arrays()))
         return entry | {"kind": "early_fusion"}
     return entry | {"kind": "late_fusion", "weights": model.weights}
 

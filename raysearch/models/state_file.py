@@ -15,13 +15,16 @@ from raysearch.errors import RaysearchError
 from raysearch.families.base import ModelState
 from raysearch.files import write_atomically
 
+# It lies among the facts, since safetensors writes a header of several entries in no fixed order.
+_DIGEST = "raysearch.sha256"
+
 
 def state_bytes(state: ModelState, with_digest: bool = False) -> bytes:
-    """Without the digest, equal states give equal bytes."""
+    """Equal states give equal bytes."""
     # safetensors writes an array's memory as it lies, whatever its strides.
     arrays = {name: np.asarray(array, order="C") for name, array in state.arrays.items()}
-    digest = {"sha256": _digest(arrays)} if with_digest else {}
-    return save(arrays, metadata={"facts": json.dumps(state.facts)} | digest)
+    digest = {_DIGEST: _digest(arrays)} if with_digest else {}
+    return save(arrays, metadata={"facts": json.dumps(state.facts | digest)})
 
 
 def write_state(path: Path, state: ModelState) -> None:
@@ -31,11 +34,12 @@ def write_state(path: Path, state: ModelState) -> None:
 def read_state(path: Path) -> ModelState:
     try:
         with safe_open(path, framework="numpy") as file:
-            names, metadata = file.keys(), file.metadata()
-            state = ModelState(json.loads(metadata["facts"]), {name: file.get_tensor(name) for name in names})
+            names, facts = file.keys(), dict(json.loads(file.metadata()["facts"]))
+            digest = facts.pop(_DIGEST, None)
+            state = ModelState(facts, {name: file.get_tensor(name) for name in names})
     except (SafetensorError, FileNotFoundError, KeyError, TypeError, ValueError) as error:
         raise RaysearchError(f"{path} is missing or damaged: {error}") from None
-    if "sha256" in metadata and metadata["sha256"] != _digest(state.arrays):
+    if digest and digest != _digest(state.arrays):
         raise RaysearchError(f"{path} is damaged: its content does not match its digest.")
     return state
 

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from raysearch.files import file_name, link_or_copy, write_atomically
+from raysearch.files import file_name, link_duplicates, link_or_copy, write_atomically
 from raysearch.models.bundle import write_bundle
 from raysearch.models.composite import Models
 from raysearch.records import MAIN_FOLD, Results
@@ -32,6 +32,8 @@ def save_answer(sweep: Sweep, results: Results, models: Models, texts: Mapping[s
         for name, model in of_fold.items():
             folder, heard, is_main = draft / bundle_path(fold, name), sweep.inputs.heard[fold], fold == MAIN_FOLD
             write_bundle(folder, results.sweep.task, model, heard, sweep.familiar if is_main else None, is_main)
+    # A model may be in several bundles, and among the weights that are kept for an extension.
+    link_duplicates(draft.glob("**/bundles/*/*.safetensors"), store.folder.glob("folds/*/searched/*.safetensors"))
     for path, text in texts.items():
         write_atomically(draft / path, text)
     for row in results.models:

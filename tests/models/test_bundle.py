@@ -10,7 +10,7 @@ from raysearch.families.base import ModelState
 from raysearch.models.bundle import write_bundle
 from raysearch.models.calibration import Calibration
 from raysearch.models.composite import LateFusion, Recipe, Single
-from raysearch.models.state_file import read_state, write_state
+from raysearch.models.state_file import read_state, state_bytes, write_state
 from raysearch.tasks import Classes
 
 TASK = Classes(("=quiet", "loud"))
@@ -103,9 +103,19 @@ def test_a_bundle_without_digests_never_gives_values_that_are_not_numbers(bundle
     manifest = json.loads((bundle / "model.json").read_text())
     del manifest["sha256"]
     (bundle / "model.json").write_text(json.dumps(manifest))
-    overwrite(min(bundle.glob("*.safetensors")), 255)
+    weights = min(bundle.glob("*.safetensors"))
+    weights.write_bytes(state_bytes(read_state(weights)))
+    overwrite(weights, 255)
     with pytest.raises(raysearch.RaysearchError, match="may be damaged"):
         raysearch.load(bundle).predict(np.sin(np.arange(8000.0)), rate=16_000)
+
+
+def test_equal_states_give_equal_files_and_their_own_facts(tmp_path):
+    state = ModelState({"sha256": "a family's own"}, {"b": np.ones(3), "a": np.zeros(2)})
+    for at in range(20):
+        write_state(tmp_path / str(at), state)
+    assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
+    assert read_state(tmp_path / "0").facts == state.facts
 
 
 def test_a_sweeps_own_files_are_checked_too(tmp_path):

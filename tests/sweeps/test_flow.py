@@ -76,6 +76,14 @@ def test_every_trials_held_out_predictions_are_kept(results, folder):
         assert kept["0"].shape == kept["perturbed-0"].shape == (30, 4), trial.name
 
 
+def test_equal_weights_are_stored_once(results, folder):
+    sweep = folder / "sweeps" / "all"
+    weights = [*sweep.glob("bundles/*/*.safetensors"), *sweep.glob("folds/main/searched/*")]
+    contents = {path.read_bytes() for path in weights}
+    assert len({path.stat().st_ino for path in weights}) == len(contents) < len(weights)
+    assert any(path.stat().st_nlink > 1 for path in sweep.glob("folds/main/searched/*"))
+
+
 def test_a_warning_from_the_trials_is_one_note_of_the_sweep(running_ray, synthetic, toy_space, tmp_path):
     space = toy_space(mode="warn", quality=[0.4, 0.5, 0.6])
     results = raysearch.sweep(synthetic, spaces=[space], search_only=True, workdir=tmp_path)
