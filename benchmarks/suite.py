@@ -1,11 +1,16 @@
 """The default sweep beside plain_probe.py on five corpora, pooled over their five speaker folds."""
 
+import csv
 import json
 import statistics
 import tempfile
 from pathlib import Path
 
+import soundfile
+
 from benchmarks.harness import parser_with_data, print_row, timed, timed_command
+from raysearch.audio.decode import load
+from raysearch.audio.waveform import SAMPLE_RATE
 from raysearch.families.encoder_choice import LADDER
 from raysearch.features.weights import split_version
 from raysearch.search.journal import read_trials
@@ -18,6 +23,7 @@ TABLES = {
     "speaker-age": "speaker-age/manifest.csv",
 }
 SCALES = ("intensity", "speaker-age")
+UNREADABLE_BY_LIBROSA = ("esc-10",)
 PROBE = Path(__file__).with_name("plain_probe.py")
 
 
@@ -35,6 +41,22 @@ def sweep(table: Path, task: str, budget: str, workdir: Path) -> tuple[float, fl
     return best["winner"]["test"][best["metric"]], seconds, max(reached or list(LADDER)[-1:], key=LADDER.__getitem__)
 
 
+def as_wav(table: Path, folder: Path) -> Path:
+    """The same table beside WAV copies of its clips. They keep their names, since librosa goes by content."""
+    for row in csv.DictReader(table.read_text().splitlines()):
+        copy = folder / row["path"]
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(copy, load(str(table.parent / row["path"])), SAMPLE_RATE, "FLOAT", format="WAV")
+    return table.copy_into(folder)
+
+
+def run_probe(corpus: str, table: Path, encoder: str) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as scratch:
+        readable = as_wav(table, Path(scratch)) if corpus in UNREADABLE_BY_LIBROSA else table
+        printed = timed(PROBE, readable, "--cv", "--encoder", encoder, *["--regression"] * (corpus in SCALES))[1]
+    return json.loads(printed.splitlines()[-1])
+
+
 def main() -> None:
     parser = parser_with_data(__doc__)
     parser.add_argument("--corpora", nargs="+", choices=TABLES, default=list(TABLES))
@@ -45,13 +67,12 @@ def main() -> None:
     for budget in options.budgets:
         ratios = []
         for name in options.corpora:
-            table, is_scale = options.data / "data" / TABLES[name], name in SCALES
+            table = options.data / "data" / TABLES[name]
             with tempfile.TemporaryDirectory() as scratch:
                 workdir = Path(options.keep or scratch, f"{name}-{budget}")
                 score, seconds, encoder = sweep(table, task_of(name), budget, workdir)
             if (name, encoder) not in probes:
-                printed = timed(PROBE, table, "--cv", "--encoder", encoder, *["--regression"] * is_scale)[1]
-                probes[name, encoder] = json.loads(printed.splitlines()[-1])
+                probes[name, encoder] = run_probe(name, table, encoder)
             probe = probes[name, encoder]
             ratios.append((1 - score) / (1 - probe["score"]))
             times = {"baseline_s": probe["seconds"], "ours_s": seconds}
