@@ -31,6 +31,16 @@ class OuterFold:
     def has_model(self, row: Row) -> bool:
         return all(self.weights.get(member.name) for member in row.members)
 
+    def fuse_what_was_fitted(self) -> None:
+        """Chooses the late fusion again until all its members have weights.
+
+        Only those that it chose are barred. The trials with weights are the luckiest, and would flatter its score.
+        """
+        barred: set[str] = set()
+        while fusion := next((r for r in self.rows if r.kind == "late_fusion" and not self.has_model(r)), None):
+            barred |= {member.name for member in fusion.members if not self.weights.get(member.name)}
+            self.rows = self.contest.ranking(barred)
+
 
 @dataclass(frozen=True)
 class Extraction:

@@ -1,6 +1,6 @@
 """Every candidate of one set of folds, and the one ranking of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -68,13 +68,14 @@ class Contest:
         """Best first."""
         return self.in_order([self._on_the_common_scale(race.row) for race in self.races.values()])
 
-    def ranking(self) -> list[Row]:
-        """The leaderboard: a row for each space, the best early fusion and the late fusion. The winner is first."""
+    def ranking(self, barred: Container[str] = ()) -> list[Row]:
+        """The winner first: a row for each space, the best early fusion, and a late fusion without the `barred`."""
         races, reference = list(self.races.values()), self.reference
         if len(reference.outputs) < len(self.folds.clips):
             return self.space_rows()
         early = best_early(self.folds, list(self.early_fusions.values()), races, reference)
-        return self.in_order([*self.space_rows(), *filter(None, [early, fuse_late(self.folds, races, reference)])])
+        late = fuse_late(self.folds, races, reference, barred)
+        return self.in_order([*self.space_rows(), *filter(None, [early, late])])
 
     def in_the_running(self) -> set[str]:
         """The trials that may yet lead their space, whose weights are therefore worth keeping."""

@@ -1,6 +1,6 @@
 """Fusions, judged as their members are: a block is scored only by members and weights chosen without it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -18,14 +18,15 @@ MOST_MEMBERS = 6
 _ROBUST_WEIGHTS = (0.5, 0.2)
 
 
-def fuse_late(folds: Folds, races: Sequence[Race], fallback: Row) -> Row | None:
+def fuse_late(folds: Folds, races: Sequence[Race], fallback: Row, barred: Container[str] = ()) -> Row | None:
     """A weighted mean of trials that have run every fold. `fallback` scores a block for which none is on offer."""
     finished = [sum(c.depth == len(folds) for c in race.candidates) for race in races]
 
     def chosen(block: int, robust_weight: float) -> dict[Candidate, float]:
         leaders = [race.best_at(len(folds)) if block < 0 else race.best_without(block) for race in races]
         firsts = [candidate for of_race, count in zip(leaders, finished, strict=True) for candidate in of_race[:count]]
-        return _members(folds, [c for c in firsts if c.depth == len(folds)], block, robust_weight)
+        offered = [c for c in firsts if c.depth == len(folds) and c.name not in barred]
+        return _members(folds, offered, block, robust_weight)
 
     # Perturbed clips count for as much as the clean score allows.
     robust_weight, members = 0.0, chosen(-1, 0.0)

@@ -12,6 +12,7 @@ from raysearch.sweeps.sweep import Sweep
 def final_rows(sweep: Sweep, evidence: Evidence) -> list[Row]:
     """Those that have a model, the winner first."""
     outer = evidence.outer
+    outer.fuse_what_was_fitted()
     rows = as_asked(sweep, outer, [row for row in outer.rows if outer.has_model(row)])
     if not rows:
         raise RaysearchError(f"No model of {outer.name} could be fitted. {' '.join(dict.fromkeys(sweep.notes))}")

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from raysearch.budget.spends import OuterFold
 from raysearch.selection.contest import Contest
 from raysearch.selection.fusion import MOST_MEMBERS, select_greedily
 from raysearch.tasks import Scale
@@ -42,6 +43,37 @@ def test_a_fusion_of_one_spaces_trials_wins_where_their_errors_differ():
     winner = contest.ranking()[0]
     assert (winner.kind, 1 < len(winner.members) <= MOST_MEMBERS) == ("late_fusion", True)
     assert winner.score > true_score(1.0) + 0.1
+
+
+def fitted_rows(contest, unfitted):
+    weights = {name: {0} for name in contest.trials if name not in unfitted}
+    outer = OuterFold("main", contest, {}, 0, weights=weights, rows=contest.ranking())
+    outer.fuse_what_was_fitted()
+    return outer.rows
+
+
+def test_a_member_that_there_was_no_time_to_fit_does_not_cost_the_whole_fusion():
+    contest = contest_of(1.0, 0, spaces=1, trials=12)
+    unfitted = set(contest.trials) - contest.in_the_running()
+    assert unfitted & {member.name for member in late_fusion(contest).members}
+    winner = fitted_rows(contest, unfitted)[0]
+    assert winner.kind == "late_fusion"
+    assert {member.name for member in winner.members} <= contest.in_the_running()
+
+
+def test_one_fitted_trial_makes_no_fusion():
+    contest = contest_of(1.0, 0, spaces=1, trials=4)
+    assert [row.kind for row in fitted_rows(contest, ["0#1", "0#2", "0#3"])] == ["space"]
+
+
+def test_a_fusion_of_noise_gains_nothing_from_losing_its_unfitted_members():
+    scores = []
+    for seed in range(20):
+        contest = contest_of(0.0, seed, spaces=2, trials=10)
+        rows = fitted_rows(contest, set(contest.trials) - contest.in_the_running())
+        scores += [row.score for row in rows if row.kind == "late_fusion"]
+    assert len(scores) > 15
+    assert np.mean(scores) == pytest.approx(1 / 3, abs=0.03)
 
 
 def test_the_best_of_many_early_fusions_gains_nothing_by_luck():
