@@ -64,7 +64,7 @@ def print_robustness(results: Results) -> None:
             row.condition,
             row.clips,
             number(row.clean[metric]),
-            f"{row.mean[metric]:.3f} ± {row.deviation[metric]:.3f}",
+            number(row.mean[metric]) + (f" ± {number(row.deviation[metric])}" if row.repeats > 1 else ""),
         ]
         for model in results.models
         for row in model.robustness

@@ -9,6 +9,7 @@ import pytest
 
 import raysearch
 from raysearch.audio.decode import load
+from raysearch.cli.display import print_robustness
 from raysearch.corpus.read import read_corpus
 from raysearch.corpus.synthetic import write_synthetic_corpus
 from raysearch.families.registry import BUILT_IN
@@ -145,6 +146,13 @@ def test_robustness_takes_the_same_path_from_the_waveform_as_the_shards(results)
         assert (dropped.condition, dropped.repeats, dropped.clips) == ("drop_block-0.2", 2, 30)
         assert unchanged.mean["accuracy"] == unchanged.clean["accuracy"] == row.test.values["accuracy"]
         assert row.size_bytes > 0
+
+
+def test_only_a_repeated_condition_is_printed_with_a_deviation(results, capsys):
+    print_robustness(results)
+    lines = capsys.readouterr().out.splitlines()
+    assert {"±" in line for line in lines if "drop_block-0.2" in line} == {True}
+    assert {"±" in line for line in lines if "gain-0" in line} == {False}
 
 
 def test_the_tables_of_variants_are_filled(results):
