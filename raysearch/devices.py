@@ -1,8 +1,10 @@
 """What a device is good at."""
 
 import gc
-import time
+import timeit
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
@@ -41,6 +43,16 @@ def free_gpu_memory() -> None:
         torch.cuda.empty_cache()
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def encoder_gflops(cpus: int, gpus: int, is_timed: bool) -> float:
     """What all the workers sustain on an encoder. Untimed, it does not depend on what else a machine is doing."""
     if gpus:
@@ -53,15 +65,8 @@ def encoder_gflops(cpus: int, gpus: int, is_timed: bool) -> float:
 @cache
 def _core_gflops() -> float:
     """How fast one core of this machine multiplies matrices of an encoder's size, measured in a tenth of a second."""
-    kind, threads = torch.bfloat16 if has_fast_bf16("cpu") else torch.float32, torch.get_num_threads()
+    kind = torch.bfloat16 if has_fast_bf16("cpu") else torch.float32
     frames, weights = torch.ones(128, 768, dtype=kind), torch.ones(2048, 768, dtype=kind)
-    torch.set_num_threads(1)
-    try:
-        seconds = []
-        for _ in range(15):
-            began = time.perf_counter()
-            torch.nn.functional.linear(frames, weights)
-            seconds.append(time.perf_counter() - began)
-    finally:
-        torch.set_num_threads(threads)
+    with one_thread():
+        seconds = timeit.repeat(lambda: torch.nn.functional.linear(frames, weights), number=1, repeat=15)
     return 2 * len(frames) * weights.numel() / min(seconds) / 1e9

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from raysearch.audio import uris
 from raysearch.audio.waveform import SAMPLE_RATE, Waveform
@@ -107,7 +108,11 @@ def _gflop_a_second(front_end: FrontEnd) -> float:
 @cache
 def _pace(front_end: FrontEnd) -> float:
     """Seconds for a second of audio. The first call pays for setting up."""
-    timings = timeit.repeat(lambda: extract([front_end], [_noise()]), number=1, repeat=2)
+    from raysearch.devices import one_thread
+
+    # As a worker runs it. While other cores are busy, threads that wait for each other take many times as long.
+    with one_thread(), threadpool_limits(1):
+        timings = timeit.repeat(lambda: extract([front_end], [_noise()]), number=1, repeat=4)
     return min(timings) / _NOISE_S
 
 

@@ -1,7 +1,6 @@
 """The stages from rows of clips to shards. A clip's audio is fetched and decoded once for all its front ends."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from itertools import groupby
 from typing import Any
 
@@ -54,7 +53,10 @@ def _runs(rows: pa.Table, column: str) -> Iterator[tuple[Any, pa.Table]]:
 
 
 def _extracted(rows: pa.Table, wanted: Sequence[FrontEnd], device: str, run: str) -> pa.Table:
-    with _one_thread():
+    from raysearch.devices import one_thread
+
+    # A task holds one CPU, whatever OMP_NUM_THREADS the worker inherited. A trial may have the worker next.
+    with one_thread():
         parts = [
             {front_end: shard_rows(front_end, frames) for front_end, frames in extract(wanted, some, device).items()}
             for some in _waveforms(rows, run)
@@ -84,16 +86,3 @@ def _waveforms(rows: pa.Table, run: str) -> Iterator[Sequence[Waveform]]:
             waveforms, total = [], 0
     if waveforms:
         yield waveforms
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """A task holds one CPU, whatever OMP_NUM_THREADS the worker inherited. A trial may have the worker next."""
-    import torch
-
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)

@@ -12,7 +12,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import soundfile
+import torch
 from pyarrow.fs import LocalFileSystem
+from threadpoolctl import threadpool_info
 
 from raysearch.audio import uris
 from raysearch.audio.decode import load
@@ -287,3 +289,17 @@ def test_a_trial_maps_only_the_shards_that_it_needs_and_each_is_read_once(ray, c
         for found, frames in zip((early[0], later[1]), expected, strict=True):
             np.testing.assert_allclose(found, frames[0], atol=MEL.step)
     assert not (tmp_path / "mapped").exists()
+
+
+def test_a_front_ends_pace_is_measured_on_one_thread_as_a_worker_runs_it():
+    threads = set()
+
+    @dataclass(frozen=True)
+    class Counting(FrontEnd):
+        def extract(self, signals):
+            threads.update([torch.get_num_threads(), *(pool["num_threads"] for pool in threadpool_info())])
+            return [np.zeros((1, 1), np.float32)]
+
+    before = torch.get_num_threads()
+    assert plan.extraction_seconds({Counting(): 100.0}, Hardware(2), is_timed=True) > 0
+    assert (threads, torch.get_num_threads()) == ({1}, before)
