@@ -7,6 +7,7 @@ import secrets
 import shutil
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 _LARGE_BYTES = 10 << 20
@@ -65,12 +66,12 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
 
 def link_duplicates(drafts: Iterable[Path], kept: Iterable[Path]) -> None:
     """Makes each draft a hard link to an equal file, if there is one among the kept files or the drafts before it."""
-    by_size = defaultdict(list)
+    by_size, digest = defaultdict(list), cache(file_digest)
     for path in kept:
         by_size[path.stat().st_size].append(path)
     for draft in drafts:
         alike = by_size[draft.stat().st_size]
-        if equal := next((path for path in alike if file_digest(path) == file_digest(draft)), None):
+        if equal := next((path for path in alike if digest(path) == digest(draft)), None):
             draft.unlink()
             link_or_copy(equal, draft)
         else:

@@ -45,10 +45,9 @@ def extract_on_cores(front_ends: Sequence[FrontEnd], waveforms: Sequence[Wavefor
 def _threads() -> Iterator[ThreadPoolExecutor]:
     import torch
 
+    from raysearch.devices import one_thread
+
     with _changing_torch:
         count = torch.get_num_threads()
-        try:
-            with ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-                yield pool
-        finally:
-            torch.set_num_threads(count)
+        with one_thread(), ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            yield pool
