@@ -1,11 +1,8 @@
 """A crema-d-hi sweep's winner at work: what it calls unfamiliar, its latency, and an hour-long call."""
 
 import csv
-import os
-import subprocess
 import sys
 import tempfile
-import time
 import timeit
 from collections.abc import Sequence
 from functools import partial
@@ -16,13 +13,19 @@ import soundfile
 import torch
 
 import raysearch
-from benchmarks.harness import parser_with_data, print_row
+from benchmarks.harness import parser_with_data, print_row, timed
 from raysearch.audio.decode import load
 from raysearch.audio.waveform import SAMPLE_RATE, Waveform
 from raysearch.models.predictor import Predictor
 from raysearch.robust.grid import DEFAULT_GRID
 
 WINDOW_S, CALL_S = 4, 3600
+# A process's peak starts at its parent's size, so a small one stands between.
+WITH_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def read_test_split(table: Path) -> tuple[list[Waveform], list[str]]:
@@ -56,11 +59,9 @@ def report_unfamiliar(model: Predictor, clips: Sequence[Waveform], data: Path) -
 
 def predicted(*arguments: object) -> tuple[list[dict[str, str]], float, float]:
     """The command's rows, its seconds and its peak gigabytes."""
-    began, command = time.perf_counter(), [sys.executable, "-m", "raysearch", "predict", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        rows = list(csv.DictReader(process.stdout or ()))
-        peak_kb = os.wait4(process.pid, 0)[2].ru_maxrss
-    return rows, time.perf_counter() - began, peak_kb / 1e6
+    seconds, printed = timed("-c", WITH_PEAK, sys.executable, "-m", "raysearch", "predict", *arguments)
+    *rows, peak_kb = printed.splitlines()
+    return list(csv.DictReader(rows)), seconds, int(peak_kb) / 1e6
 
 
 def report_call(bundle: Path, clips: Sequence[Waveform], labels: Sequence[str]) -> None:
