@@ -87,15 +87,15 @@ def within_groups(corpus: Corpus, clips: Indices, outputs: Outputs, split: str) 
         cells, scores = np.array([shortcut.cells[at] for at in clips]), []
         names, counts = np.unique(cells[~np.isnan(targets)], return_counts=True)
         for at in np.argsort(-counts, kind="stable"):
-            rows = (cells == names[at]) & ~np.isnan(targets)
+            rows, group = (cells == names[at]) & ~np.isnan(targets), names[at] or "(empty)"
             if np.ptp(targets[rows]):
                 chance = f", guessing {1 / len(np.unique(targets[rows])):.2f}" if task.classes else ""
                 score = measure(shortcut.metric, task, targets[rows], outputs[rows, shortcut.part.outputs])
-                scores.append(f"{names[at] or '(empty)'}: {score:.2f} ({counts[at]} clips{chance})")
+                scores.append(f"{score:.2f} for {group} ({counts[at]} clips{chance})")
             else:
-                scores.append(f"{names[at] or '(empty)'}: - ({counts[at]} clips of one label)")
+                scores.append(f"none for {group} ({counts[at]} clips of one label)")
         sentences.append(
-            f"{shortcut.sentence} Within its groups, on {split}, the winner scores {some(scores, _RANGES)}."
+            f"{shortcut.sentence} Within its groups, on {split}, the winner's score is {some(scores, _RANGES)}."
         )
     return sentences
 

@@ -48,6 +48,8 @@ def on_robustness(results: Results) -> list[str]:
     clips = max(row.clips for row in rows)
     losses = {r.condition: sign(metric) * (r.clean[metric] - r.mean[metric]) for r in rows if r.clips == clips}
     worst = max(losses, key=losses.__getitem__)
+    if len(losses) == 1:
+        return [f"On {clips:,} test clips under {worst}, the winner's loss of {metric} is {losses[worst]:.3f}."]
     return [
         f"On {clips:,} perturbed test clips, the winner's mean loss of {metric} over {len(losses)} conditions is "
         f"{statistics.fmean(losses.values()):.3f}, and its worst is {losses[worst]:.3f}, under {worst}."

@@ -54,8 +54,8 @@ def test_a_model_that_learnt_only_the_shortcut_is_shown_to_guess_within_its_grou
     outputs = np.array([[1, 2 * (clip.columns["site"] == "clinic")] for clip in made.clips], np.float32)
     (sentence,) = within_groups(made, np.arange(60), outputs, "test")
     assert "uar 0.92" in sentence
-    assert "clinic: - (25 clips of one label)" in sentence
-    assert "x: 0.50 (" in sentence
+    assert "none for clinic (25 clips of one label)" in sentence
+    assert "0.50 for x (" in sentence
 
 
 def test_the_source_of_the_coughs_predicts_their_label(shared):

@@ -62,3 +62,11 @@ def test_a_costly_winner_gets_every_kind_first_and_a_later_run_completes_the_gri
     wanted = [(condition.name, condition.repeats, CLIPS) for condition in DEFAULT_GRID.conditions()]
     assert [(row.condition, row.repeats, row.clips) for row in winner.robustness] == wanted
     assert stage.results.sweep.notes == []
+
+
+def test_a_single_condition_is_named_without_a_mean(stage):
+    stage.run(DEFAULT_GRID, {}, time.time() + 100)
+    winner = stage.results.winner
+    winner.robustness = [max((row for row in winner.robustness if row.kind == "codec"), key=lambda row: row.clips)]
+    (sentence,) = on_robustness(stage.results)
+    assert f"under {winner.robustness[0].condition}, the winner's loss of uar is 1.000." in sentence
