@@ -23,7 +23,7 @@ MODEL_TYPES = ("whisper", "wav2vec2", "hubert", "wavlm", "data2vec-audio", AST)
 SETTINGS_FILES = ("config.json", "preprocessor_config.json")
 _SHARD_INDEX = "model.safetensors.index.json"
 _FILES = (*SETTINGS_FILES, "model.safetensors", _SHARD_INDEX, "model-*-of-*.safetensors")
-_HUB_TIMEOUT_S = 5
+_HUB_TIMEOUT_S, _LONGEST_TIMEOUT_S = 5, 86_400
 _HUB_PAUSES_S = (2, 10, 30, 60)
 
 
@@ -138,6 +138,9 @@ def _download(name: str, commit: str | None, fetch: Callable[[], str]) -> str:
     """A busy hub is asked again: the workers of a new cluster all come to it at once."""
     import huggingface_hub as hub
 
+    # People set a huge timeout to mean none, and httpcore2 overflows past 24 days.
+    for setting in ("HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"):
+        setattr(hub.constants, setting, min(getattr(hub.constants, setting), _LONGEST_TIMEOUT_S))
     pauses_s = list(_HUB_PAUSES_S)
     while True:
         try:
