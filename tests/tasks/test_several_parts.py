@@ -42,7 +42,7 @@ def test_tags_are_calibrated_as_a_logistic_regression_would():
     calibrated = Calibration.fit(TAGS, "auc", PRESENT, TAG_OUTPUTS)(TAG_OUTPUTS)
     answers = TAGS.answers(calibrated, calibrated)
     for at, tag in enumerate(TAGS.tags[:2]):
-        expected = LogisticRegression(C=1e6).fit(MARGINS[:, [at]], PRESENT[:, at]).predict_proba(MARGINS[:, [at]])
+        expected = LogisticRegression(alpha=0).fit(MARGINS[:, [at]], PRESENT[:, at]).predict_proba(MARGINS[:, [at]])
         np.testing.assert_allclose([each.probabilities[tag] for each in answers], expected[:, 1], atol=0.03)
     assert all(each.prediction == [t for t in TAGS.tags if each.probabilities[t] > 0.5] for each in answers)
 
